@@ -1,0 +1,1 @@
+"""Read, compute, and hand back a result that can save itself."""

@@ -1,0 +1,1 @@
+"""The kernel decorator, threads, errors and safe output."""

@@ -1,0 +1,36 @@
+"""How hot loops are compiled.
+
+Kernels are serial and release the GIL; `motewatch.core.threads` spreads them over cores.
+Numba's cache does not notice an edited callee in another file, so kernels that call each
+other share a module.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _compile(function: Function, fastmath: bool | set[str]) -> Function:
+    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # No cache folder can be written.
+        return cast(Function, numba.njit(**options)(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function over arrays, with IEEE arithmetic."""
+    return _compile(function, fastmath=False)
+
+
+def summing_kernel(function: Function) -> Function:
+    """Compile a function whose sums may be reordered, so that they vectorise. NaN is safe."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
+
+
+def finite_kernel(function: Function) -> Function:
+    """Compile a function that never meets NaN or infinity, with every fast-math liberty."""
+    return _compile(function, fastmath=True)

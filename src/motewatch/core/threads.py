@@ -1,0 +1,57 @@
+"""Spread GIL-free work over the cores."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import pairwise
+from typing import TypeVar
+
+from motewatch.core.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
+
+
+def thread_count() -> int:
+    """How many threads to use: `limit_threads`, else ``MOTEWATCH_THREADS``, else every core."""
+    if limit := _limit.get():
+        return limit
+    if text := os.environ.get("MOTEWATCH_THREADS"):
+        if not text.isdecimal() or int(text) < 1:
+            raise InputError(f"MOTEWATCH_THREADS must be a whole number above 0, not {text!r}")
+        return int(text)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@contextmanager
+def limit_threads(count: int | None) -> Iterator[None]:
+    """Use at most ``count`` threads inside the ``with`` block; None changes nothing."""
+    if count is not None and count < 1:
+        raise InputError(f"the number of threads must be at least 1, not {count}")
+    token = _limit.set(count or _limit.get())
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Apply ``function`` to each item, in order. Calls nested inside it stay on their thread."""
+    work = list(items)
+    threads = min(thread_count(), len(work))
+    if threads <= 1:
+        return [function(item) for item in work]
+    with ThreadPoolExecutor(threads, initializer=_limit.set, initargs=(1,)) as pool:
+        return list(pool.map(function, work))
+
+
+def spans(total: int, least: int = 1) -> list[tuple[int, int]]:
+    """Cut ``range(total)`` into a few spans per thread, none shorter than ``least`` if it can."""
+    pieces = max(1, min(4 * thread_count(), total // max(least, 1)))
+    return list(pairwise(total * piece // pieces for piece in range(pieces + 1)))

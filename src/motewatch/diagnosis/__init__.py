@@ -1,0 +1,1 @@
+"""From expected values to evidence, incidents, trust and aggregates."""
