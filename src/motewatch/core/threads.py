@@ -13,6 +13,8 @@ from motewatch.core.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+WORTH_A_THREAD = 100_000
+
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
@@ -55,3 +57,12 @@ def spans(total: int, least: int = 1) -> list[tuple[int, int]]:
     """Cut ``range(total)`` into a few spans per thread, none shorter than ``least`` if it can."""
     pieces = max(1, min(4 * thread_count(), total // max(least, 1)))
     return list(pairwise(total * piece // pieces for piece in range(pieces + 1)))
+
+
+def over_spans(work: Callable[[int, int], Result], count: int, cost: float) -> list[Result]:
+    """Call ``work(first, stop)`` on spans of ``count`` items that hold ``cost`` numbers each.
+
+    Jobs too small to repay starting threads run in one call.
+    """
+    least = int(WORTH_A_THREAD / max(cost, 1)) + 1
+    return thread_map(lambda span: work(*span), spans(count, least))
