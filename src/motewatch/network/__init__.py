@@ -1,0 +1,1 @@
+"""Detection inside a sensor network: topology, radio cost, protocols and their simulator."""
