@@ -158,6 +158,14 @@ class StreamModel(ABC):
         return rows
 
 
+def record(**start: float) -> Array:
+    """A model's named counters, as a one-element structured array that kernels can change."""
+    kinds = [
+        (name, np.int64 if type(value) is int else np.float64) for name, value in start.items()
+    ]
+    return np.array([tuple(start.values())], kinds)
+
+
 def _is_plain_row(reading: Any, width: int) -> bool:
     """Whether this is ``width`` floats in range, checked faster than NumPy could."""
     numbers = reading.tolist() if type(reading) is np.ndarray else reading
