@@ -35,8 +35,8 @@ const motewatch = (() => {
     String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
   /** Draw or redraw a figure. Pass users' text through `plotText`. */
-  const plot = (node, traces, layout = {}) =>
-    Plotly.react(node, traces, { template, ...layout }, config);
+  const plot = (node, traces, layout = {}, options = {}) =>
+    Plotly.react(node, traces, { template, ...layout }, { ...config, ...options });
 
   /** Call `draw` once, when the node first comes near the screen. */
   function whenVisible(node, draw) {
