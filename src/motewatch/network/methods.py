@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from motewatch import streams
 from motewatch.core.arrays import Bools, Floats, Ints
@@ -19,6 +20,7 @@ from motewatch.network.topology import GRID_METRES, Topology
 
 NEIGHBORS = 3
 COMPARED_STEPS = 256  # Sensors without positions are matched on this many means.
+STEPS_PER_DAY = (24, 48, 72, 96, 144, 288, 720, 1440, 2880, 8640)  # At loggers' usual intervals.
 
 Method = Callable[[Floats, Floats], tuple[Floats, Bools]]
 
@@ -99,7 +101,26 @@ def _period(readings: Floats) -> int:
     power = np.abs(np.fft.rfft(centred, 16 * steps)) ** 2
     # Weighted by frequency, as weather has more power the slower it is.
     cycles = np.arange(16 * 8, 16 * steps // 12)
-    return round(16 * steps / cycles[np.argmax(power[cycles] * cycles)]) if len(cycles) else 24
+    if not len(cycles):
+        return STEPS_PER_DAY[0]
+    period = float(16 * steps / cycles[np.argmax(power[cycles] * cycles)])
+    return next((day for day in STEPS_PER_DAY if abs(period / day - 1) < 0.04), round(period))
+
+
+def _in_hindsight(model: "streams.StreamModel", rows: Floats) -> Floats:
+    """Scores over the threshold, with each verdict on a past span moved onto that span."""
+    if isinstance(model, streams.TwoChannel):
+        fast, slow = model.update_channels(rows).T
+        days = np.repeat(slow[model.period - 1 :: model.period], model.period)
+        fast[: len(days)] = np.fmax(fast[: len(days)], days)
+        return fast  # type: ignore[no-any-return]
+    scores = model.update(rows) / model.threshold
+    if isinstance(model, streams.WarpingOutliers):
+        # A reading is as odd as the least odd stretch that holds it.
+        later = np.pad(scores, (0, model.length), constant_values=np.nan)[model.hop - 1 :]
+        spans = sliding_window_view(later, model.length - model.hop + 1)[: len(scores)]
+        scores = np.fmin.reduce(spans, axis=1)
+    return scores
 
 
 def _each_sensor(
@@ -112,8 +133,7 @@ def _each_sensor(
     blank = build(readings, nearest.shape[1])
 
     def judge(sensor: int) -> Floats:
-        model = replace(blank)
-        return model.update(readings[[sensor, *nearest[sensor]]].T) / model.threshold
+        return _in_hindsight(replace(blank), readings[[sensor, *nearest[sensor]]].T)
 
     scores = np.array(thread_map(judge, range(len(readings))))
     return scores, scores > 1

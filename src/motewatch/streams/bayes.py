@@ -86,6 +86,11 @@ def _run(
             for other in range(classes):
                 best = other if odds[other] > odds[best] else best
                 nearby = max(nearby, odds[other] if abs(other - own) <= given["slack"] else 0.0)
+            place = (rows[row, 0] - ranges[LOW, 0]) / ranges[STEP, 0]
+            if best != own and abs(place - classes / 2) > classes / 2 + given["slack"] + 1:
+                nearby = 1.0  # The odds of a class that has never been counted.
+                for factor in context:
+                    nearby /= classes if factor >= 0 else 1
             scores[row] = odds[best] / nearby if own >= 0 else np.nan
             if len(likeliest):
                 likeliest[row] = ranges[LOW, 0] + (best + 0.5) * ranges[STEP, 0]
@@ -126,9 +131,10 @@ class ContextBayes(StreamModel):
     Parameters
     ----------
     low, high
-        The range that is cut into ``classes``; values beyond it join the outer classes. Without
-        them, each column is cut over three deviations to each side of its mean, and is cut and
-        counted anew if it leaves that range.
+        The range that is cut into ``classes``; values beyond it join the outer classes, but one
+        far beyond it, unless that class is the likeliest, is scored as a class never seen.
+        Without them, each column is cut over three deviations to each side of its mean, and is
+        cut and counted anew if it leaves that range.
     slack
         The reading is credited with the best class this near its own, so that merely crossing a
         boundary is no outlier. The paper has 0.

@@ -14,6 +14,8 @@ from motewatch.streams.base import StreamModel, record
 NEAREST = 4
 """A cluster's isolation is its mean distance to this many others."""
 
+DETACHED_SHARE = 0.25
+
 
 @kernel
 def _gap(clusters: Floats, cluster: int, rows: Floats, row: int, first: int) -> float:
@@ -110,7 +112,8 @@ def judge(clusters: Floats, width: float, spread: float, most_share: float) -> t
     """Score each cluster by its isolation over the limit, and return that limit too.
 
     The limit is the mean isolation plus ``spread`` deviations, or, among fewer than three
-    clusters, four widths. A cluster with over ``most_share`` of the readings scores at most 1.
+    clusters, four widths. A cluster with over ``most_share`` of the readings scores at most 1,
+    unless it is three widths from all others and has under `DETACHED_SHARE`.
     """
     size, scores = len(clusters), np.zeros(len(clusters))
     total = squares = readings = 0.0
@@ -123,8 +126,12 @@ def judge(clusters: Floats, width: float, spread: float, most_share: float) -> t
         limit = total / size + spread * np.sqrt(max(squares / size - (total / size) ** 2, 0.0))
     for a in range(size):
         scores[a] /= limit
-        if clusters[a, 0] > most_share * readings:
-            scores[a] = min(scores[a], most_share * readings / clusters[a, 0])
+        allowed = max(most_share, DETACHED_SHARE)
+        for other in range(size):
+            if other != a and _gap(clusters, a, clusters, other, 1) < (3 * width) ** 2:
+                allowed = most_share
+        if clusters[a, 0] > allowed * readings:
+            scores[a] = min(scores[a], allowed * readings / clusters[a, 0])
     return scores, limit
 
 
@@ -202,8 +209,9 @@ class FixedWidthClusters(StreamModel):
     cluster_width
         In the readings' units. None is about half of each window's standard deviation.
     most_share
-        A cluster with more than this share of the window is never flagged. The paper has no such
-        rule, and so always flags the outermost clusters; 1 gives its behaviour.
+        A cluster with more than this share of the window is not flagged, unless it is three widths
+        from all others and holds under a quarter. The paper has no such rule, and so always flags
+        the outermost clusters; 1 gives its behaviour.
 
     Examples
     --------

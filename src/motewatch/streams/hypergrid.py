@@ -23,19 +23,22 @@ OUTSIDE = -1
 def fit_grid(rows: Floats, grid: Floats) -> None:
     """Set ``grid`` to the moments of ``rows``, leaving out values beyond five deviations."""
     for j in range(rows.shape[1]):
-        mean, limit = rows[0, j], np.inf
-        for _ in range(4):
-            count = total = squares = 0.0
+        low, high = -np.inf, np.inf
+        for _ in range(8):
+            origin = np.nan  # A value that is kept, so that wild ones cost no precision.
+            count = total = squares = below = above = 0.0
             for row in range(len(rows)):
-                gap = rows[row, j] - mean
-                if abs(gap) <= limit:
+                if low <= rows[row, j] <= high:
+                    origin = origin if count else rows[row, j]
+                    gap = rows[row, j] - origin
                     count, total, squares = count + 1, total + gap, squares + gap * gap
-            mean += total / count
+                    below, above = min(below, gap), max(above, gap)
+            mean = origin + total / count
             deviation = np.sqrt(max(squares / count - (total / count) ** 2, 0.0))
             grid[0, j], grid[1, j] = mean, max(deviation, 1e-9 * abs(mean), 1e-90)
-            if count == len(rows) and limit < np.inf:
+            low, high = mean - 5 * grid[1, j], mean + 5 * grid[1, j]
+            if low <= origin + below and origin + above <= high:
                 break
-            limit = 5 * grid[1, j]
 
 
 @kernel

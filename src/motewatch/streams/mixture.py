@@ -311,25 +311,40 @@ def _deviation(sketch: Floats, j: int) -> float:
 
 
 @kernel
+def _mdef_scratch(dims: int, cells: int, size: int) -> tuple[Floats, Floats, Floats, Floats]:
+    slabs = np.empty((dims + 1, cells + 1, size))
+    return np.empty((dims, cells + 1)), slabs, np.empty(cells**dims), np.empty(size)
+
+
+@kernel
+def _mdef(
+    table: Floats,
+    size: int,
+    point: Floats,
+    radii: Floats,
+    least_spread: float,
+    scratch: tuple[Floats, Floats, Floats, Floats],
+) -> float:
+    edges, slabs, counts, work = scratch
+    cells = edges.shape[1] - 1
+    for j in range(len(point)):
+        # The first cell whose centre is within ``cells`` radii of the point.
+        first = np.ceil(point[j] / (2 * radii[j]) - (cells + 1) / 2)
+        for cell in range(cells + 1):
+            edges[j, cell] = (first + cell - (INCLUSIVE - 1)) * 2 * radii[j]
+    cell_counts(table, size, edges, slabs, counts)
+    return _mdef_score(counts, box_count(table, size, point, radii, work), least_spread)
+
+
+@kernel
 def mdef_scores(
     table: Floats, size: int, points: Floats, radii: Floats, cells: int, least_spread: float
 ) -> Floats:
     """Score ``points`` against a fixed table, as `run` does."""
-    dims, scores = len(radii), np.full(len(points), np.nan)
-    edges, counts = np.empty((dims, cells + 1)), np.empty(cells**dims)
-    slabs, work = np.empty((dims + 1, cells + 1, size)), np.empty(size)
+    scores, scratch = np.full(len(points), np.nan), _mdef_scratch(len(radii), cells, size)
     for row in range(len(points)):
-        point = points[row]
-        if np.isnan(point.sum()):
-            continue
-        for j in range(dims):
-            # The first cell whose centre is within ``cells`` radii of the point.
-            first = np.ceil(point[j] / (2 * radii[j]) - (cells + 1) / 2)
-            for cell in range(cells + 1):
-                edges[j, cell] = (first + cell - 1e-7) * 2 * radii[j]
-        cell_counts(table, size, edges, slabs, counts)
-        own = box_count(table, size, point, radii, work)
-        scores[row] = _mdef_score(counts, own, least_spread)
+        if not np.isnan(points[row].sum()):
+            scores[row] = _mdef(table, size, points[row], radii, least_spread, scratch)
     return scores
 
 
@@ -349,7 +364,8 @@ def run(
     """Score each row against the table and, if ``learn``, slide the window over it."""
     now, given = state[0], settings[0]
     window, dims = given["window"], rows.shape[1]
-    work, bump = np.empty(table.shape[1]), np.full(len(table), POINT)
+    scratch = _mdef_scratch(dims, given["cells"], table.shape[1])
+    work, bump = scratch[3], np.full(len(table), POINT)
     for row in range(len(rows)):
         point = rows[row]
         scores[row] = np.nan
@@ -360,9 +376,7 @@ def run(
                 least = given["min_count"] * min(now["seen"] / window, 1.0)
                 scores[row] = (least + 1) / (box_count(table, now["size"], point, radii, work) + 1)
             elif given["test"] == MDEF:
-                scores[row] = mdef_scores(
-                    table, now["size"], rows[row : row + 1], radii, given["cells"], given["spread"]
-                )[0]
+                scores[row] = _mdef(table, now["size"], point, radii, given["spread"], scratch)
         if not learn:
             continue
         sketch_in(sketch, now["seen"], point, window, given["clip"])

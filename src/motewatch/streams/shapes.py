@@ -9,7 +9,7 @@ import numpy as np
 from motewatch.core.arrays import Array, Floats
 from motewatch.core.kernel import kernel
 
-MAD_TO_DEVIATION = 1.4826
+MAD_TO_DEVIATION, MEAN_TO_DEVIATION = 1.4826, 1.2533
 PATIENCE = 5  # This many flags in a row are a new level.
 MEDOIDS = 3
 
@@ -17,7 +17,7 @@ RESIDUAL_COUNTERS: dict[str, float] = {
     "seen": 0,
     "judged": 0,
     "run": 0,
-    "middle": np.nan,
+    "lately": 0.0,
     "scale": np.nan,
     "resolution": np.inf,
     "last": np.nan,
@@ -47,34 +47,47 @@ def _ranked(values: Floats, rank: int) -> float:
 
 
 @kernel
-def robust_spread(values: Floats) -> tuple[float, float]:
-    """The median, and the deviation by the median absolute deviation. Overwrites ``values``."""
-    middle = _ranked(values, len(values) // 2)
-    for i in range(len(values)):
-        values[i] = abs(values[i] - middle)
-    return middle, MAD_TO_DEVIATION * _ranked(values, len(values) // 2)
+def _robust_deviation(residuals: Floats) -> float:
+    """The deviation about zero, by the median size. Overwrites ``residuals``."""
+    for i in range(len(residuals)):
+        residuals[i] = abs(residuals[i])
+    return MAD_TO_DEVIATION * _ranked(residuals, len(residuals) // 2)
+
+
+@kernel
+def _scale(now: Array, value: float) -> float:
+    """The deviation to judge a residual by; NaN until a block of them has been seen.
+
+    It is that of the last block or of the last few residuals, whichever is more, because real
+    signals have calm and restless hours. It is never less than the resolution.
+    """
+    if np.isnan(now["scale"]):
+        return np.nan
+    floor = now["resolution"] if now["resolution"] < np.inf else max(1e-9 * abs(value), 1e-90)
+    return float(max(now["scale"], now["lately"], floor))
 
 
 @kernel
 def _judge(now: Array, residual: float, value: float) -> float:
-    """A residual's size in robust deviations, which are never less than the resolution."""
-    floor = now["resolution"] if now["resolution"] < np.inf else max(1e-9 * abs(value), 1e-90)
-    return float(abs(residual - now["middle"]) / (now["scale"] if now["scale"] > floor else floor))
+    """A residual's size in deviations, which widen for each reading just replaced."""
+    return float(abs(residual) / (_scale(now, value) * np.sqrt(1 + now["run"])))
 
 
 @kernel
 def _note(now: Array, residuals: Floats, residual: float, value: float) -> None:
     """Remember a residual and the reading's step; a full block renews the scale."""
+    if not np.isnan(residual):
+        if not np.isnan(now["scale"]):
+            size = MEAN_TO_DEVIATION * min(abs(residual), 4 * _scale(now, value))
+            now["lately"] += (size - now["lately"]) / 4
+        residuals[now["judged"]] = residual
+        now["judged"] += 1
+        if now["judged"] == len(residuals):
+            now["scale"], now["judged"] = _robust_deviation(residuals), 0
     step = abs(value - now["last"])
     if step > 1e-9 * abs(value):
         now["resolution"] = min(now["resolution"], step)
     now["last"] = value
-    if not np.isnan(residual):
-        residuals[now["judged"]] = residual
-        now["judged"] += 1
-        if now["judged"] == len(residuals):
-            now["middle"], now["scale"] = robust_spread(residuals)
-            now["judged"] = 0
 
 
 @kernel
@@ -102,7 +115,7 @@ def haar_clean(
                 size += abs(cleaned[i])
         if known == 0:
             break
-        scale = max(robust_spread(residuals[:known])[1], resolution, 1e-9 * size / known, 1e-90)
+        scale = max(_robust_deviation(residuals[:known]), resolution, 1e-9 * size / known, 1e-90)
         changed = False
         for b in range(len(means)):
             worst, most = -1, limit
@@ -146,8 +159,7 @@ def run_wavelet(
         if now["run"] >= PATIENCE:
             recent.fill(value)
             now["run"] = 0
-        expected = mean + now["middle"] * (others + 1) / others
-        recent[now["seen"] % others] = expected if now["run"] else value
+        recent[now["seen"] % others] = mean if now["run"] else value
         now["seen"] += 1
         _note(now, residuals, residual, value)
 

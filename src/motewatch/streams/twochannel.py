@@ -67,8 +67,9 @@ class TwoChannel(StreamModel):
             "medoids": np.full(shapes.MEDOIDS, -1, np.int64),
             "history": np.zeros(2 * self.days),
             "counters": record(
-                **shapes.RESIDUAL_COUNTERS,
                 **dict.fromkeys(_SUMS + _FORECAST, 0.0),
+                # Not first, or Numba warns that it takes this record for the wavelet model's.
+                **shapes.RESIDUAL_COUNTERS,
                 clock=0,
                 days=0,
                 day_limit=np.nan,

@@ -36,8 +36,9 @@ class WaveletOutliers(StreamModel):
     """Flag a reading that stands out from the Haar low pass of the block that it ends.
 
     The block is 2 ** ``levels`` readings. The score is in robust deviations of the last
-    ``window`` residuals, never less than the smallest step seen. A flagged reading is replaced
-    by its expected value; five in a row are accepted as a new level. NaN is skipped.
+    ``window`` residuals, or of the last few if those are larger, and never less than the smallest
+    step seen. A flagged reading is replaced
+    by the mean of the others; five in a row are accepted as a new level. NaN is skipped.
 
     Examples
     --------

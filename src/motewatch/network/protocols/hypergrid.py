@@ -21,7 +21,7 @@ class HyperGridProtocol(Protocol):
     A leader fixes the grid from its sensors' moments. After each ``epoch`` of steps, by default a
     fortieth of the run, they send the cell counts of a ``fraction`` of their new readings, and it
     broadcasts the sum over five epochs. When most of them flag over 20% of an epoch, it orders
-    relearning: a new grid, and counts of all that epoch's readings.
+    relearning: a new grid, and counts of the older samples and of all that epoch's readings.
     """
 
     name = "hypergrid"
@@ -62,6 +62,7 @@ class _Member(Node):
         self.codes = self.counts = np.zeros(0, np.int64)
         self.latest = np.zeros((0, self.setup.dimensions))
         self.samples: deque[Floats] = deque(maxlen=hypergrid.EPOCHS)
+        self.sampled = False  # Whether the newest sample is from the latest epoch.
 
     def totals(self, readings: Floats) -> Floats:
         return hypergrid.totals(readings, self.grid, self.side, self.codes, self.counts)
@@ -74,19 +75,21 @@ class _Member(Node):
             self.port.alert(start + np.flatnonzero(scores > 1), packed=True)
             flagged = np.count_nonzero(scores > 1)
         self.latest = readings[~np.isnan(readings).any(axis=1)]
+        self.sampled = False
         if not len(self.latest):
             return
         moments, kind = np.empty_like(self.grid), self.protocol.status
-        hypergrid.fit_grid(self.latest, moments)
+        hypergrid.fit_grid(np.concatenate([*self.samples, self.latest]), moments)
         taken = len(self.latest)
         self.port.up(
             kind, kind.records(version=self.version, taken=taken, flagged=flagged, moments=moments)
         )
         if self.version:
-            self.contribute(self.latest[self.port.rng.random(taken) < self.protocol.fraction])
+            self.samples.append(self.latest[self.port.rng.random(taken) < self.protocol.fraction])
+            self.sampled = True
+            self.contribute(self.samples[-1])
 
     def contribute(self, sample: Floats) -> None:
-        self.samples.append(sample)
         codes = hypergrid.encode(sample, self.grid, self.side)
         codes = codes[codes != hypergrid.OUTSIDE]
         counts = self.protocol.tally(codes, np.ones(len(codes)), self.version)
@@ -98,8 +101,11 @@ class _Member(Node):
             self.version, self.side = int(records["version"][0]), float(records["side"][0])
             self.grid = records["moments"][0].astype(float)
             self.codes = self.counts = np.zeros(0, np.int64)
-            self.samples.clear()
-            self.contribute(self.latest)
+            if self.sampled:
+                self.samples.pop()
+            self.samples.append(self.latest)
+            self.sampled = True
+            self.contribute(np.concatenate(self.samples))
         elif records["version"][0] == self.version:
             self.codes, self.counts = (records[name].astype(np.int64) for name in ("code", "count"))
             self.least = hypergrid.least_total(self.totals(np.concatenate(self.samples)))
