@@ -1,0 +1,1 @@
+"""MQTT and HTTP in, the SQLite store, alerts out, and the dashboard."""
