@@ -1,5 +1,6 @@
 import json
 import shutil
+import socket
 import subprocess
 
 import pytest
@@ -8,7 +9,7 @@ from paho.mqtt.enums import MQTTProtocolVersion
 from motewatch.gateway import subscriber
 from motewatch.gateway.results import read_store
 from tests.browser import missing_tool
-from tests.gateway.rig import Mosquitto, fleet, gateway, until
+from tests.gateway.rig import PATIENCE, Mosquitto, fleet, gateway, until
 from tests.gateway.test_http import limit_pages
 
 
@@ -55,6 +56,18 @@ def test_what_is_published_while_the_gateway_is_away_waits_for_it(
         until(lambda: web.status()["readings"] > 1500)
     assert read_store(store).readings.filter(variable="last").height == 1
     assert read_store(store).readings.height == 1501
+
+
+def test_a_broker_without_mqtt_5_is_asked_again_in_mqtt_3(store):
+    versions = []
+    with socket.create_server(("127.0.0.1", 0)) as old_broker:
+        old_broker.settimeout(PATIENCE)
+        with gateway(store, f"mqtt://127.0.0.1:{old_broker.getsockname()[1]}/a"):
+            for _ in range(2):
+                with old_broker.accept()[0] as connection:
+                    versions.append(connection.recv(1000).partition(b"MQTT")[2][0])
+                    connection.sendall(b"\x20\x02\x00\x01")
+    assert versions == [5, 4]
 
 
 def test_nothing_is_acknowledged_while_the_disk_is_full(broker, store):

@@ -18,7 +18,7 @@ from motewatch.gateway.records import MISSING, READING, insert_new
 from motewatch.gateway.results import read_store
 from motewatch.gateway.retention import expire
 from motewatch.gateway.store import FILE_NAME, Store, StoreError, now_micros
-from tests.gateway.rig import fleet, query
+from tests.gateway.rig import START, fleet, query
 
 SECOND = 10**6
 
@@ -217,6 +217,20 @@ def test_the_clock_waits_for_history_uploads_and_backlogs():
 
 
 def test_the_clock_skips_the_time_that_the_gateway_was_away():
-    clock = FleetClock(100 * SECOND, 5000 * SECOND)
+    clock = FleetClock(100 * SECOND, 5000 * SECOND, series=5)
     clock.hold(30 * SECOND)
+    clock.observe(delivery([(0, [5031])]), 5031 * SECOND)
     assert clock.time(5031 * SECOND) == 101 * SECOND
+    clock.observe(delivery([(1, [5032]), (2, [5032])]), 5032 * SECOND)
+    assert clock.time(5033 * SECOND) == 5033 * SECOND
+
+
+def test_downtime_is_no_silence_even_if_readings_were_left_unjudged(store):
+    with closing(Store(store)) as opened:
+        Judge(opened, Monitor())
+        send(Intake(opened), fleet([0]))
+        with opened.transaction() as db:
+            db.execute("UPDATE journal SET stored = ?", (START * SECOND,))
+        Judge(opened, Monitor()).step(listening=True)
+    [(tick,)] = query(store, "SELECT tick FROM steps")
+    assert START * SECOND <= tick < (START + 600) * SECOND

@@ -1,7 +1,7 @@
 """The time up to which a fleet's readings should have arrived.
 
 The wall clock will not do. History and backlogs carry old times, loggers upload an hour at once,
-and a fleet may keep local time: by the wall clock each would look silent. This clock runs behind
+and a fleet's clocks may be slow: by the wall clock each would look silent. This clock runs behind
 the wall by as long as readings have lately taken to arrive.
 """
 
@@ -10,19 +10,19 @@ import numpy as np
 from motewatch.core.arrays import Array
 
 _HOUR_MICROS = 3_600_000_000
-_FURTHEST_ZONE_MICROS = 14 * _HOUR_MICROS
 
 
 class FleetClock:
     """Follows deliveries. All times are in microseconds.
 
-    ``reached`` is the fleet's time when the gateway last stopped, from which it goes on at ``now``.
+    ``reached`` is the fleet's time when the gateway last stopped. It goes on from there at ``now``,
+    until most of the ``series`` known then have been heard again.
     """
 
-    def __init__(self, reached: int | None, now: int) -> None:
+    def __init__(self, reached: int | None, now: int, series: int = 0) -> None:
         self._delay = None if reached is None else now - reached
-        self._delays = np.zeros(0, np.int64)
-        self._heard = np.zeros(0, np.int64)
+        self._delays = np.full(series, self._delay or 0, np.int64)
+        self._heard = np.full(series, 0 if reached is None else now, np.int64)
 
     def observe(self, records: Array, arrival: int) -> None:
         """Take note of readings that arrived together."""
@@ -44,9 +44,9 @@ class FleetClock:
         """Stand still for a time in which the gateway could not have heard anything."""
         if self._delay is not None:
             self._delay += micros
+            self._delays += micros
+            self._heard[self._heard > 0] += micros
 
     def time(self, now: int) -> int | None:
-        """The fleet's time at wall time ``now``, if it is known and believable."""
-        if self._delay is None or self._delay < -_FURTHEST_ZONE_MICROS:
-            return None
-        return now - self._delay
+        """The fleet's time at wall time ``now``, if it is known. It is never in the future."""
+        return None if self._delay is None else now - max(self._delay, 0)

@@ -89,6 +89,7 @@ class Intake:
         self._tickets: list[_Ticket] = []
         self._room = threading.Condition()
         self._leader = threading.Lock()
+        self._stamping = threading.Lock()
         self._last_arrival = 0
         self._last_warning = 0
 
@@ -103,7 +104,8 @@ class Intake:
     ) -> Message:
         """Recognise a message that has just arrived. One that cannot be read gets a reason."""
         # Two messages without a time of their own must never look like one sent twice.
-        arrival = self._last_arrival = max(now_micros(), self._last_arrival + 1)
+        with self._stamping:
+            arrival = self._last_arrival = max(now_micros(), self._last_arrival + 1)
         try:
             payload = read_payload(
                 body,
@@ -172,7 +174,6 @@ class Intake:
     def _write(self, db: sqlite3.Connection, roster: _Roster, messages: list[Message]) -> int:
         now = now_micros()
         senders: dict[Key, Message] = {}
-        places: dict[str, tuple[str, float, float]] = {}
         given = ignored = 0
         for message in messages:
             message.stored = 0
@@ -186,9 +187,7 @@ class Intake:
                 given += len(keys)
                 ignored += not keys
                 senders.update(dict.fromkeys(keys, message))
-                places.update((place[0], place) for place in message.payload.places)
-        located = [place for sensor, place in places.items() if sensor in roster.sensors]
-        db.executemany("REPLACE INTO places VALUES (?, ?, ?)", located)
+        _describe(db, roster, [each.payload for each in messages if each.reason is None])
         new = insert_new(db, list(senders))
         if len(messages) == 1:
             messages[0].stored = len(new)
@@ -246,6 +245,16 @@ def _keys(db: sqlite3.Connection, roster: _Roster, payload: Payload) -> list[Key
         (time, ids[sensor, variable], MISSING if value is None else value)
         for time, sensor, variable, value in rows
     ]
+
+
+def _describe(db: sqlite3.Connection, roster: _Roster, payloads: list[Payload]) -> None:
+    """Keep the latest position of each sensor, and unit of each variable."""
+    places = {place[0]: place for payload in payloads for place in payload.places}
+    located = [place for sensor, place in places.items() if sensor in roster.sensors]
+    db.executemany("REPLACE INTO places VALUES (?, ?, ?)", located)
+    units = {name: unit for payload in payloads for name, unit in payload.units.items()}
+    known = [(name, _storable(unit)) for name, unit in units.items() if name in roster.variables]
+    db.executemany("REPLACE INTO units VALUES (?, ?)", known)
 
 
 def _storable(text: str) -> str:

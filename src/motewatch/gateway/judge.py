@@ -42,11 +42,11 @@ class Judge:
     def __init__(self, store: Store, fresh: Monitor) -> None:
         self._store = store
         self._uncommitted: _Step | None = None
-        self._last_step = self._last_call = self._last_reading = now_micros()
+        self._last_step = self._last_call = self._last_reading = self._deaf_until = now_micros()
         with snapshot(store.folder) as db:
             self._names = Names(db)
             restored = restore(db, self._names)
-            self._clock = FleetClock(get_setting(db, "clock"), now_micros())
+            self._clock = FleetClock(get_setting(db, "clock"), self._last_call, len(self._names))
             self._steps = db.execute("SELECT count(*) FROM steps").fetchone()[0]
         self._monitor, self._through = restored or (fresh, 0)
         self._readings = 0
@@ -65,6 +65,7 @@ class Judge:
         # A long pause is the machine sleeping, or its clock being set.
         if not listening or abs(now - self._last_call) > _SLOWEST_TICK_MICROS:
             self._clock.hold(now - self._last_call)
+            self._deaf_until = now
         self._last_call = now
         if self._checkpoint_due:
             self.checkpoint()
@@ -102,6 +103,7 @@ class Judge:
         through = entries[-1].id if entries else self._through
         if entries:
             self._clock.observe(records, entries[-1].stored)
+            self._clock.hold(max(self._deaf_until - entries[-1].stored, 0))
             self._last_reading = now
         tick = self._clock.time(now) if listening and through >= newest else None
         # The longer the silence, the fewer ticks: an idle gateway should not wear its disk.

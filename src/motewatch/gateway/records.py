@@ -112,6 +112,9 @@ class Names:
         )
         self.refresh(db)
 
+    def __len__(self) -> int:
+        return self._series.height
+
     def refresh(self, db: sqlite3.Connection) -> None:
         """Learn the series that have joined."""
         query = "SELECT * FROM series WHERE id >= ? ORDER BY id"

@@ -97,8 +97,9 @@ def _result(
     if "open" in incidents.columns:
         incidents = incidents.sort("open", descending=True, maintain_order=True)
     sensors = rate_sensors(readings, incidents)
+    units = dict(db.execute("SELECT * FROM units"))
     return ScanResult(
-        readings, incidents, sensors, aggregate(readings), _positions(db), notes=list(notes)
+        readings, incidents, sensors, aggregate(readings), _positions(db), units, list(notes)
     )
 
 

@@ -30,6 +30,7 @@ CREATE TABLE readings (
     time INTEGER, series INTEGER, value REAL, PRIMARY KEY (time, series, value)
 ) WITHOUT ROWID;
 CREATE TABLE places (sensor TEXT PRIMARY KEY, lat REAL, lon REAL) WITHOUT ROWID;
+CREATE TABLE units (variable TEXT PRIMARY KEY, unit TEXT) WITHOUT ROWID;
 CREATE TABLE rejected (
     id INTEGER PRIMARY KEY, stored INTEGER, source TEXT, reason TEXT, payload BLOB
 );
@@ -91,11 +92,11 @@ class Store:
                     self._db.execute("BEGIN IMMEDIATE")
                     yield self._db
             except sqlite3.DatabaseError as error:
-                full = error.sqlite_errorcode == sqlite3.SQLITE_FULL
-                cause = "the disk is full" if full else f"{error} (is the disk full?)"
+                full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+                cause = "the disk is full" if full else f"{error} (a full or failing disk?)"
                 trouble = f"cannot write to the store: {cause}"
                 if self.trouble is None:
-                    log.error("%s; nothing is acknowledged until there is room", trouble)
+                    log.error("%s; nothing is acknowledged until that is mended", trouble)
                 self.trouble = trouble
                 raise StoreError(trouble) from error
 

@@ -15,6 +15,7 @@ import polars as pl
 from motewatch.core.errors import InputError
 from motewatch.readings import ReadOptions, read_readings
 from motewatch.readings.line_protocol import is_line_protocol, parse_line_protocol
+from motewatch.readings.names import tidy_unit
 from motewatch.readings.payloads_records import (
     EPOCH,
     MOST_NESTING,
@@ -138,6 +139,8 @@ def _read_senml(reader: RecordReader, pack: list[Any], fallback: str | None) -> 
             places.setdefault(sensor, {})[each.variable] = each.value
         else:
             reader.add(micros(each.time), sensor, variable, read_number(each.value))
+            if each.unit:
+                reader.payload.units[variable] = tidy_unit(each.unit) or each.unit
     for sensor, place in places.items():
         reader.payload.locate(sensor, place.get("lat"), place.get("lon"))
     reader.payload.timed = any(
@@ -190,7 +193,7 @@ def _read_table(reader: RecordReader, body: bytes, sensor: str | None) -> None:
         pl.when(value.is_finite()).then(value),
     ).sort("time", maintain_order=True)
     reader.payload.rows = list(zip(*(column.to_list() for column in frame), strict=True))
-    reader.payload.notes = list(readings.notes)
+    reader.payload.notes, reader.payload.units = readings.notes, readings.units
     if readings.positions is not None and "lat" in readings.positions.columns:
         for name, lat, lon in readings.positions.select("sensor", "lat", "lon").iter_rows():
             reader.payload.locate(name, lat, lon)

@@ -1,7 +1,8 @@
 """Readings from JSON objects whose keys say what is the time, the sensor and the value."""
 
 import math
-import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -9,6 +10,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from motewatch.core.errors import InputError
+from motewatch.readings import names
 from motewatch.readings.times import parse_time
 
 # Microseconds since 1970 in UTC, sensor, variable, and a finite value or None.
@@ -22,22 +24,18 @@ _MICROSECOND = timedelta(microseconds=1)
 _CALENDAR = range(-62_135_510_400_000_000, 253_402_214_400_000_000)  # The years 1 to 9999.
 _LONGEST_VECTOR = 16
 
-# Keys are compared in lower case without punctuation, and an earlier one wins.
-_TIME_KEYS = (
-    "time", "timestamp", "ts", "datetime", "measuredat", "createdat", "receivedat", "lastseen",
-    "epoch", "unixtime", "date",
-)  # fmt: skip
-_SENSOR_KEYS = (
-    "sensor", "sensorid", "deviceid", "device", "nodeid", "node", "moteid", "mote", "stationid",
-    "station", "entityid", "deveui", "id", "sensorname", "devicename", "host", "mac", "name",
-)  # fmt: skip
-_VARIABLE_KEYS = ("variable", "metric", "measurement", "quantity", "parameter", "field", "name")
-_LAT_KEYS, _LON_KEYS = ("lat", "latitude"), ("lon", "lng", "longitude")
+# One message cannot show what a key holds, as a file's column does. So a key that may as well be
+# a measurement or a shared label, such as "t", "meter" or "room", counts only if its value fits.
+_LOOSE_TIME = ("t", "dt", "when", "utc")
+_TIME = tuple(key for key in names.TIME if key not in _LOOSE_TIME)
+_DEVICES = ("sensor", "node", "mote", "device", "station", "logger", "entity", "dev", "mac")
+_SENSOR = (*(key for key in names.SENSOR if key.startswith(_DEVICES)), "id", "host")
 _WRAPPERS = {"values", "data", "fields", "readings", "measurements", "metrics", "payload"}
 _NOT_MEASURED = {
-    *_TIME_KEYS, *_SENSOR_KEYS, *_LAT_KEYS, *_LON_KEYS, "tags", "unit", "units", "seq", "sequence",
-    "msgid", "messageid", "fcnt", "uptime", "version", "firmware", "serial", "linkquality",
+    *_TIME, *_SENSOR, *names.LATITUDE, *names.LONGITUDE, *names.UNIT, *names.COUNTER,
+    "tags", "version", "firmware", "serial", "linkquality",
 }  # fmt: skip
+_YEAR_2001 = 1e9
 
 
 @dataclass(slots=True)
@@ -50,6 +48,7 @@ class Payload:
 
     rows: list[Row] = field(default_factory=list)
     places: list[tuple[str, float, float]] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     timed: bool = True
 
@@ -101,36 +100,55 @@ def read_number(given: str | int | float) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def _plain(key: str) -> str:
-    return re.sub(r"[_\- @]", "", key.lower())
-
-
-def _first(keys: dict[str, str], wanted: tuple[str, ...]) -> str | None:
+def _first(keys: dict[str, str], wanted: Iterable[str]) -> str | None:
     return next((keys[name] for name in wanted if name in keys), None)
 
 
 @dataclass(frozen=True, slots=True)
 class _Roles:
     time: str | None
+    loose_time: str | None
     date: str | None
     sensor: str | None
+    loose_sensor: str | None
     variable: str | None
     value: str | None
     place: tuple[str, str] | None
     measured: tuple[str, ...]
 
 
-@lru_cache(256)
 def _roles(given: tuple[str, ...]) -> _Roles:
-    keys = {_plain(key): key for key in given}
-    time, sensor, value = _first(keys, _TIME_KEYS), _first(keys, _SENSOR_KEYS), keys.get("value")
-    others = {name: key for name, key in keys.items() if key != sensor}
-    variable = _first(others, _VARIABLE_KEYS) if value else None
-    lat, lon = _first(keys, _LAT_KEYS), _first(keys, _LON_KEYS)
-    measured = tuple(key for key in given if _plain(key) not in _NOT_MEASURED and key != variable)
+    # Only small objects are remembered, so that the cache stays small too.
+    return _known_roles(given) if len("".join(given)) < 2000 else _find_roles(given)
+
+
+def _find_roles(given: tuple[str, ...]) -> _Roles:
+    keys = {names.key_of(key): key for key in given}
+    time, sensor = _first(keys, _TIME), _first(keys, _SENSOR)
+    loose_time = None if time else _first(keys, _LOOSE_TIME)
+    loose_sensor = None if sensor else _first(keys, names.SENSOR)
+    value = _first(keys, ("value", "val", "reading"))
+    variable = _first(keys, names.VARIABLE) if value else None
+    lat, lon = _first(keys, names.LATITUDE), _first(keys, names.LONGITUDE)
+    measured = tuple(
+        key
+        for key in given
+        if names.key_of(key) not in _NOT_MEASURED
+        and not names.is_identifier(key[:100])
+        and key != variable
+    )
     date = keys.get("date") if "time" in keys else None
     place = (lat, lon) if lat and lon else None
-    return _Roles(time, date, sensor, variable, value, place, measured)
+    return _Roles(time, loose_time, date, sensor, loose_sensor, variable, value, place, measured)
+
+
+_known_roles = lru_cache(256)(_find_roles)
+
+
+def _looks_like_time(given: object) -> bool:
+    if isinstance(given, str):
+        return given[4:5] == "-" and given[:4].isdigit()
+    return isinstance(given, int | float) and given > _YEAR_2001
 
 
 def has_lone_value(record: dict[str, Any]) -> bool:
@@ -151,6 +169,7 @@ class RecordReader:
     def __init__(self, arrival: int, timezone: str) -> None:
         self.payload = Payload()
         self.arrival, self.timezone = arrival, timezone
+        self._untimed: Counter[tuple[str, str]] = Counter()
 
     def add(self, time: int | None, sensor: str | None, variable: str, value: float | None) -> None:
         """Add one reading."""
@@ -159,7 +178,9 @@ class RecordReader:
                 "nothing says which sensor this is; add a 'sensor' field, or ?sensor= to the URL"
             )
         if time is None:
-            time, self.payload.timed = self.arrival, False
+            # A microsecond apart, equal values in one message are not taken for duplicates.
+            time, self.payload.timed = self.arrival + self._untimed[sensor, variable], False
+            self._untimed[sensor, variable] += 1
         self.payload.rows.append((time, sensor, variable, value))
 
     def time(self, given: object) -> int | None:
@@ -199,16 +220,27 @@ class RecordReader:
             if roles.date and type(given) is str and given[2:3] == ":":
                 given = f"{record[roles.date]} {given}"
             time = read_time(given, self.timezone)
-        if not named:
-            if type(record.get("tags")) is dict and roles.sensor in (None, "name"):
-                sensor = tagged_sensor(record["tags"]) or sensor
-            elif roles.sensor and (given := record[roles.sensor]) is not None:
-                sensor = tagged_sensor(given) if type(given) is dict else _label(given)
-        if roles.variable and (given := record[roles.variable]) is not None:
+        measured, variable_key = roles.measured, roles.variable
+        if roles.loose_time and _looks_like_time(record[roles.loose_time]):
+            time = read_time(record[roles.loose_time], self.timezone)
+            measured = tuple(key for key in measured if key != roles.loose_time)
+        if named:
+            pass
+        elif roles.sensor and (given := record[roles.sensor]) is not None:
+            sensor = tagged_sensor(given) if type(given) is dict else _label(given)
+        elif type(record.get("tags")) is dict:
+            sensor = tagged_sensor(record["tags"]) or sensor
+        elif not sensor and (key := roles.loose_sensor) and type(record[key]) in (str, int):
+            sensor, variable_key = (
+                _label(record[key]),
+                None if key == variable_key else variable_key,
+            )
+            measured = tuple(other for other in measured if other != key)
+        if variable_key and (given := record[variable_key]) is not None:
             name = _label(given)
         if roles.place and sensor:
             self.payload.locate(sensor, record[roles.place[0]], record[roles.place[1]])
-        for key in roles.measured:
+        for key in measured:
             value, variable = record[key], name if key == roles.value else prefix + key
             if type(value) is float and time is not None and sensor:  # By far the commonest.
                 self.payload.rows.append((time, sensor, variable, None if value - value else value))

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from motewatch.core.errors import InputError
+from motewatch.readings.names import quantity
 from motewatch.readings.payloads_records import RecordReader, read_number
 
 _CHATTER = re.compile(
@@ -24,7 +25,6 @@ _CHATTER = re.compile(
 _ESPHOME = re.compile(r"(.+)/sensor/([^/]+)/state")
 _ZIGBEE = re.compile(r"zigbee2mqtt[^/]*/(.+)", re.DOTALL)
 _TASMOTA = re.compile(r"tele/(.+)/SENSOR|(.+)/tele/SENSOR")
-_GASES = re.compile(r"(?i)(e?co2|no2|so2|o3|nh3|ch4|h2s|o2|pm_?\d[\d._]*)")
 _FLEETS = {"sensor", "sensors", "device", "devices", "node", "nodes", "motes", "stations"}
 _HOUSEKEEPING = {"battery", "rssi", "update", "device", "elapsed"}
 _TASMOTA_UNITS = {
@@ -44,13 +44,19 @@ def name_lone_value(topic: str) -> tuple[str, str]:
 
     >>> name_lone_value("farm/north/temperature"), name_lone_value("farm/probe7")
     (('farm/north', 'temperature'), ('farm/probe7', 'value'))
+    >>> name_lone_value("farm/temperature/north")
+    ('farm/north', 'temperature')
     """
     if match := _ESPHOME.fullmatch(topic):
         return match[1], match[2]
     head, _, last = topic.removesuffix("/state").removesuffix("/value").rpartition("/")
-    is_id = any(map(str.isdigit, last)) and not _GASES.fullmatch(last)
-    if not head or not last or is_id or head.lower() in _FLEETS:
+    if not head or not last:
         return topic, "value"
+    if not quantity(last[:100]):
+        if quantity(level := head.rpartition("/")[2][:100]) and level.isalpha():
+            return f"{head.removesuffix(level)}{last}", level
+        if any(map(str.isdigit, last)) or head.lower() in _FLEETS:
+            return topic, "value"
     return (match[1] if (match := _ZIGBEE.fullmatch(head)) else head), last
 
 
