@@ -5,10 +5,12 @@ Numba's cache does not notice an edited callee in another file, so kernels that 
 other share a module.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,3 +36,18 @@ def summing_kernel(function: Function) -> Function:
 def finite_kernel(function: Function) -> Function:
     """Compile a function that never meets NaN or infinity, with every fast-math liberty."""
     return _compile(function, fastmath=True)
+
+
+@contextmanager
+def announcing(announce: Callable[[], None]) -> Iterator[None]:
+    """Call ``announce`` whenever a kernel starts to compile inside the ``with`` block."""
+
+    class Announcer(event.Listener):  # type: ignore[misc]
+        def on_start(self, _event: object) -> None:
+            announce()
+
+        def on_end(self, _event: object) -> None:
+            """Nothing is said at the end."""
+
+    with event.install_listener("numba:compile", Announcer()):
+        yield

@@ -2,7 +2,10 @@
 
 from enum import IntEnum
 
+import numpy as np
 import polars as pl
+
+from motewatch.core.arrays import Floats, Ints
 
 
 class Flag(IntEnum):
@@ -48,6 +51,23 @@ def readings_schema(time: pl.DataType) -> pl.Schema:
             "incident": pl.Int32(),
         }
     )
+
+
+def verdict_columns(
+    expected: Floats, score: Floats, flags: Ints, kinds: Ints, incidents: Ints
+) -> dict[str, pl.Series]:
+    """The last five columns of the readings. ``kinds`` index `KINDS`, or are past its end.
+
+    NaN and incident 0 become null.
+    """
+    ids = pl.Series(incidents.astype(np.int32, copy=False))
+    return {
+        "expected": pl.Series(expected, nan_to_null=True),
+        "score": pl.Series(score, nan_to_null=True).cast(pl.Float64),
+        "flag": pl.Series(flags),
+        "kind": pl.Series([*KINDS, None]).gather(kinds),
+        "incident": ids.set(ids == 0, None),
+    }
 
 
 def incidents_schema(time: pl.DataType) -> pl.Schema:

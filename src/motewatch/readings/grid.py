@@ -42,13 +42,18 @@ class Grid:
     values: Floats
 
 
-def lay_timeline(series: Series, step: float | None = None) -> Timeline:
-    """Choose steps as long as the usual interval, in phase with the busiest sensor."""
+def lay_timeline(series: Series, step: float | None = None, floored: bool = False) -> Timeline:
+    """Choose steps as long as the usual interval, in phase with the busiest sensor.
+
+    If ``floored``, steps are counted from 1970 and an entry goes to the last one at or before it.
+    """
     step = step or float(np.quantile(series.intervals, 0.5, method="lower"))
     busiest = series.span(int(series.counts.argmax()))
-    origin = series.seconds[(busiest.start + busiest.stop) // 2]
+    origin = 0.0 if floored else series.seconds[(busiest.start + busiest.stop) // 2]
     while True:
-        ticks, cells = _number(np.rint((series.seconds - origin) / step).astype(np.int64))
+        places = series.seconds - (origin - (1e-6 if floored else step / 2))
+        places /= step
+        ticks, cells = _number(np.floor(places, out=places).astype(np.int64))
         excess = len(ticks) * len(series.sensors) / (MOST_CELLS * len(cells) + 100_000)
         if excess <= 1:
             return Timeline(step, origin + ticks * step, cells)

@@ -24,6 +24,7 @@ class Series:
     starts: Ints
     seconds: Floats
     values: Floats
+    known_intervals: Floats | None = None
 
     def span(self, sensor: int) -> slice:
         """The entries of one sensor."""
@@ -58,6 +59,8 @@ class Series:
     @cached_property
     def intervals(self) -> Floats:
         """Each sensor's usual seconds between readings; the others' where it has only one."""
+        if self.known_intervals is not None:
+            return self.known_intervals
         waits = self.sampled_steps(self.seconds)
         own = row_quantiles(np.where(waits > 0, waits, np.nan), 0.5)[0]
         known = np.isfinite(own)
@@ -82,6 +85,20 @@ def seconds_of(times: pl.Series) -> Floats:
     """Seconds since 1970 for a Datetime column."""
     unit = times.dtype.time_unit  # type: ignore[attr-defined]
     return times.to_physical().to_numpy() / TICKS_PER_SECOND[unit]
+
+
+def to_times(seconds: Floats, time: pl.DataType) -> pl.Series:
+    """A column of the given Datetime type, to the microsecond."""
+    micros = pl.Series(np.rint(seconds * 1e6).astype(np.int64))
+    return micros.cast(pl.Datetime("us", time.time_zone)).cast(time)  # type: ignore[attr-defined]
+
+
+def positions_of(sensors: list[str], positions: pl.DataFrame | None) -> Floats | None:
+    """Metres [sensors, 2], NaN for a sensor whose place is unknown."""
+    if positions is None:
+        return None
+    places = {sensor: (x, y) for sensor, x, y in positions.select("sensor", "x", "y").iter_rows()}
+    return np.array([places.get(sensor, (np.nan, np.nan)) for sensor in sensors], float)
 
 
 def by_variable(frame: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:

@@ -1,0 +1,194 @@
+"""Scan a sensor network's readings."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from motewatch.api.result import ScanResult
+from motewatch.core.arrays import Array, Ints
+from motewatch.core.errors import InputError
+from motewatch.core.kernel import announcing
+from motewatch.diagnosis.aggregates import aggregate_series
+from motewatch.diagnosis.conclusions import conclude, outcomes, settle
+from motewatch.diagnosis.examination import Examination, examine
+from motewatch.diagnosis.incidents import Incident, incident_frame
+from motewatch.diagnosis.schema import Flag, aggregates_schema, readings_schema, verdict_columns
+from motewatch.diagnosis.settings import Config, load_settings
+from motewatch.diagnosis.trust import rate_sensors
+from motewatch.readings import Readings, ReadOptions, read_readings
+from motewatch.readings.series import by_variable, to_series
+
+Progress = Callable[[str, float], None]
+
+
+def scan(
+    data: Any,
+    sensors: Any = None,
+    *,
+    options: ReadOptions | None = None,
+    config: Config = None,
+    method: str | None = None,
+    progress: Progress | None = None,
+) -> ScanResult:
+    """Find the wrong readings, the broken or lying sensors and the real events.
+
+    Parameters
+    ----------
+    data
+        One or more files, a folder, or a Polars or pandas frame; long or wide.
+    sensors
+        Positions, as a file or frame of ``sensor`` with ``x, y`` in metres or ``lat, lon``.
+    options
+        How to read ``data``, where that cannot be recognised.
+    config
+        A TOML file, or a mapping of the same shape, that states ranges, kinds and sensitivity.
+    method
+        The name of a published detector to use in place of the default model.
+    progress
+        Called with what is being done and the share of the work that is finished.
+
+    Examples
+    --------
+    >>> from motewatch.readings.generate import clean_network
+    >>> result = scan(clean_network(8, 3).frame())
+    >>> result.sensors.height
+    8
+    """
+    report = progress or (lambda _stage, _share: None)
+    settings = load_settings(config)
+    if method is not None:
+        from motewatch.network.methods import METHODS
+
+        if method not in METHODS:
+            raise InputError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
+    report("Reading", 0.0)
+    source = data if isinstance(data, Readings) else read_readings(data, sensors, options)
+    frame = source.frame
+    time: Any = frame.schema["time"]
+    variables = list(by_variable(frame))
+    settings.require_known([variable for variable, _ in variables])
+
+    examined: dict[str, Examination] = {}
+    done = 0.1
+    with announcing(lambda: report("Compiling, which happens once after installing", done)):
+        for variable, rows in variables:
+            report(f"Checking {variable}", done)
+            arranged = to_series(rows)
+            if arranged[0].sensors:
+                examined[variable] = examine(
+                    variable,
+                    rows,
+                    arranged,
+                    source.positions,
+                    settings.of(variable),
+                    method,
+                    len(variables) > 1,
+                )
+            done += 0.8 * rows.height / frame.height
+        report("Explaining", done)
+        incidents = conclude(list(examined.values()), source.units, time)
+        notes = [*source.notes, *(note for each in examined.values() for note in _notes(each))]
+        columns, aggregates = [], [pl.DataFrame(schema=aggregates_schema(time))]
+        for variable, rows in variables:
+            verdicts, totals = _finish(rows, examined.pop(variable, None), incidents)
+            columns.append(verdicts)
+            aggregates += totals
+    schema = readings_schema(time)
+    readings = pl.concat(columns) if columns else pl.DataFrame(schema=schema)
+    listed = incident_frame(incidents, time)
+    rated = rate_sensors(readings, listed)
+    report("Done", 1.0)
+    return ScanResult(
+        readings.cast(schema),
+        listed,
+        rated,
+        pl.concat(aggregates),
+        source.positions,
+        source.units,
+        notes,
+        source,
+    )
+
+
+def _finish(
+    rows: pl.DataFrame, examined: Examination | None, incidents: list[Incident]
+) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+    """One variable's verdicts, in the order of its rows, and its aggregates."""
+    flag_of, kind_of = outcomes(incidents)
+    if examined is None:
+        entries = np.full(rows.height, -1)
+        expected = score = np.empty(0)
+        flags, ids, totals = np.empty(0, np.int8), np.empty(0, np.int32), []
+    else:
+        entries, expected, score = examined.placement.entries, examined.expected, examined.score
+        ids = np.zeros(len(score), np.int32)
+        owners = np.array([home.incident for home in examined.homes], np.int32)[examined.numbers]
+        ids[examined.marked] = owners
+        flags = settle(examined.marks, score, examined.marked, flag_of[owners])
+        totals = [
+            aggregate_series(
+                examined.variable,
+                examined.series,
+                examined.timeline,
+                expected,
+                flags >= Flag.SUSPECT,
+                examined.quantity,
+                rows.schema["time"],
+            )
+        ]
+
+    def by_row(column: Array, missing: float) -> Array:
+        return np.append(column, np.array(missing, column.dtype)).take(entries)
+
+    row_ids = by_row(ids, 0)
+    _add_dropouts(rows, np.flatnonzero(entries < 0), incidents, row_ids)
+    columns = verdict_columns(
+        by_row(expected, np.nan),
+        by_row(score, np.nan),
+        by_row(flags, Flag.MISSING),
+        kind_of[row_ids],
+        row_ids,
+    )
+    verdicts = rows.select("time", "sensor", "variable", "value").with_columns(**columns)
+    return verdicts, totals
+
+
+def _add_dropouts(rows: pl.DataFrame, empty: Ints, incidents: list[Incident], ids: Ints) -> None:
+    """Give the empty cells within a dropout that incident's id."""
+    variable = rows["variable"][0]
+    gaps = [
+        (sensor, each.start, each.end, each.id)
+        for each in incidents
+        if len(empty) and each.kind == "dropout" and each.variable == variable
+        for sensor in each.sensors
+    ]
+    if not gaps:
+        return
+    spans = pl.DataFrame(gaps, ["sensor", "time", "end", "id"], orient="row")
+    cells = rows[empty].select("sensor", pl.col("time").to_physical(), row=empty).sort("time")
+    inside = cells.join_asof(
+        spans.cast({"sensor": rows.schema["sensor"]}).sort("time"),
+        on="time",
+        by="sensor",
+        check_sortedness=False,
+    ).filter(pl.col("time") <= pl.col("end"))
+    ids[inside["row"].to_numpy()] = inside["id"].to_numpy()
+
+
+def _notes(examined: Examination) -> list[str]:
+    variable, quantity, placement = examined.variable, examined.quantity, examined.placement
+    kinds = {"angle": "an angle in degrees", "counter": "a counter", "state": "an on/off state"}
+    notes = {
+        f"{variable} was treated as {kinds.get(quantity.kind)}.": quantity.kind in kinds,
+        f"{variable} seems to be sent only when it changes.": quantity.on_change,
+        f"{placement.repeats:,} {variable} readings are duplicates; each has the verdict of "
+        "its original.": placement.repeats,
+        f"{placement.conflicts:,} {variable} readings conflict: they repeat a sensor's time with "
+        "another value. All were kept and checked.": placement.conflicts,
+    }
+    unchecked = int(np.count_nonzero(np.isnan(examined.score)))
+    reason = "too little history, no change to go by, or a date far from all the others"
+    notes[f"{unchecked:,} {variable} readings could not be checked (flag 2): {reason}."] = unchecked
+    return [note for note, applies in notes.items() if applies]

@@ -1,0 +1,105 @@
+"""From the findings on every variable to incidents, and each reading's final flag."""
+
+from collections.abc import Callable, Mapping
+from itertools import count
+
+import numpy as np
+import polars as pl
+
+from motewatch.core.arrays import Ints
+from motewatch.diagnosis import incidents as make
+from motewatch.diagnosis.corroboration import DOUBTFUL, Trace, corroborate
+from motewatch.diagnosis.examination import Examination
+from motewatch.diagnosis.findings import Finding
+from motewatch.diagnosis.groups import event_groups, liar_groups
+from motewatch.diagnosis.incidents import Incident
+from motewatch.diagnosis.schema import KINDS, Flag
+from motewatch.diagnosis.sentences import Narrator
+from motewatch.diagnosis.verdicts import Mark
+
+
+def explain(
+    findings: list[Finding],
+    near: Ints,
+    narrator: Narrator,
+    traces: Callable[[], Mapping[str, Trace]],
+    doubtful: set[str],
+    next_group: Callable[[list[Finding]], int],
+) -> list[Incident]:
+    """Events, lies and plain faults among one variable's findings. The faint ones are dropped."""
+    incidents, told = [], set()
+    for group in event_groups(findings, near):
+        members = narrator.names(sorted({finding.sensor for finding in group}))
+        start, end = min(each.start for each in group), max(each.end for each in group)
+        span = start / narrator.per_second, end / narrator.per_second
+        grounds, doubted = corroborate(narrator.variable, members, span, traces(), doubtful)
+        readings = sum(each.count for each in group)
+        if (
+            not doubted
+            and 2 * sum(each.count for each in group if each.mark == Mark.WRONG) > readings
+        ):
+            grounds, doubted = (
+                "They moved together, but more abruptly than events usually do.",
+                True,
+            )
+        incidents.append(make.event(group, narrator, grounds, doubted))
+        told.update(group)
+    faults = [each for each in findings if make.is_convincing(each) and each not in told]
+    for group in liar_groups(faults, len(near)):
+        number = next_group(group)
+        for finding in group:
+            incidents.append(make.fault(finding, narrator, group))
+            incidents[-1].group = number
+        told.update(group)
+    return incidents + [make.fault(each, narrator) for each in faults if each not in told]
+
+
+def conclude(
+    examinations: list[Examination], units: dict[str, str], time: pl.Datetime
+) -> list[Incident]:
+    """Every incident of a scan, worst first and numbered from 1."""
+    traces = {each.variable: each.trace for each in examinations if each.trace}
+    doubtful = {name for each in examinations for name in _doubtful(each)}
+    groups, incidents = count(1), []
+    for each in examinations:
+        unit = units.get(each.variable, "")
+        narrator = Narrator(
+            each.variable, each.series.sensors, unit, each.quantity, time, each.heard
+        )
+        incidents += explain(
+            each.findings, each.near, narrator, lambda: traces, doubtful, lambda _: next(groups)
+        )
+        incidents += [make.dropout(silence, narrator) for silence in each.silences]
+        for pair in each.twins:
+            start = max(each.series.seconds[each.series.starts[sensor]] for sensor in pair)
+            end = min(each.heard[sensor] for sensor in pair)
+            incidents.append(make.shared_feed(pair, narrator.ticks(start), end, narrator))
+    incidents.sort(key=lambda incident: -incident.severity)
+    for number, incident in enumerate(incidents, 1):
+        incident.id = number
+        for finding in incident.findings:
+            finding.incident = number
+    return incidents
+
+
+def _doubtful(examination: Examination) -> list[str]:
+    series = examination.series
+    wrong = np.zeros(len(series.sensors))
+    for finding in examination.findings:
+        if make.is_convincing(finding) and finding.chance("event") < 0.12:
+            wrong[finding.sensor] += finding.count
+    return [series.sensors[sensor] for sensor in np.flatnonzero(wrong > DOUBTFUL * series.counts)]
+
+
+def outcomes(incidents: list[Incident]) -> tuple[Ints, Ints]:
+    """By incident id: the flag of its readings, and its index in `KINDS`. Id 0 is no incident."""
+    flags = np.array([Flag.GOOD, *(each.flag for each in incidents)], np.int8)
+    return flags, np.array([len(KINDS), *(KINDS.index(each.kind) for each in incidents)], np.uint8)
+
+
+def settle(marks: Ints, score: Ints, marked: Ints, flags: Ints) -> Ints:
+    """Every entry's flag, given those of the ``marked`` ones. Scores are brought into line."""
+    settled = (marks == Mark.UNCHECKED).view(np.int8) + np.int8(Flag.GOOD)
+    settled[marked] = flags
+    score[marked] = np.where(flags == Flag.GOOD, score[marked] / 2, np.maximum(score[marked], 0.5))
+    return settled

@@ -1,0 +1,86 @@
+"""Whether neighbours that moved together can be believed: by their other variables and record."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from motewatch.core.arrays import Floats, Ints
+from motewatch.core.robust import row_means, thinned
+from motewatch.diagnosis.evidence import Context
+from motewatch.diagnosis.sentences import listed
+
+# Variables are coupled if they correlate this well, both in level and from step to step.
+COUPLED = 0.45
+# A sensor is in doubt if this share of its other readings was wrong.
+DOUBTFUL = 0.2
+
+
+class Trace(NamedTuple):
+    """One variable on its clock: values, and how many sigmas each is from the network's view."""
+
+    sensors: Mapping[str, int]
+    seconds: Floats
+    values: Floats
+    sigmas: Floats
+
+    @classmethod
+    def of(cls, sensors: list[str], seconds: Floats, context: Context) -> "Trace":
+        """Keep what `corroborate` needs of a comparison."""
+        sigmas = context.grid - context.expected.wide
+        sigmas /= context.scales.wide_miss[:, None]
+        return cls({name: row for row, name in enumerate(sensors)}, seconds, context.grid, sigmas)
+
+    def at(self, names: list[str], seconds: Floats) -> tuple[Ints, Ints]:
+        """An index into the arrays for these sensors and times."""
+        cells = np.minimum(np.searchsorted(self.seconds, seconds), len(self.seconds) - 1)
+        return np.array([self.sensors[name] for name in names])[:, None], cells
+
+
+def corroborate(
+    variable: str,
+    members: list[str],
+    span: tuple[float, float],
+    traces: Mapping[str, Trace],
+    doubtful: set[str],
+) -> tuple[str, bool]:
+    """What the verdict on a joint movement rests on, and whether it must stay undecided."""
+    moved, still = [], []
+    for name, other in traces.items():
+        shared = [member for member in members if member in other.sensors][:8]
+        if name == variable or len(shared) < 2:
+            continue
+        own, during = traces[variable], np.linspace(*span, 24)
+        sigmas = other.sigmas[other.at(shared, during)]
+        if np.isfinite(sigmas).mean() < 0.3:
+            continue
+        course = np.nan_to_num(own.sigmas[own.at(shared, during)])
+        response = abs(np.nansum(np.clip(sigmas, -8, 8) * course)) / (np.abs(course).sum() + 1e-9)
+        if response >= 1.5:
+            moved.append(name)
+        elif response < 1 and _coupling(own, other, shared) >= COUPLED:
+            still.append(name)
+    together = f"{len(members)} neighbouring sensors moved together"
+    distrusted = [member for member in members if member in doubtful]
+    if 2 * len(distrusted) > len(members):
+        return f"{together}, but {listed(distrusted)} have often been wrong.", True
+    if moved:
+        return f"{together}, and their {listed(moved)} moved with it.", False
+    if still:
+        return f"{together}, but their {listed(still)}, which usually follows, did not.", True
+    return f"It rests on {variable} alone: {together}, and their record is sound.", False
+
+
+def _coupling(own: Trace, other: Trace, names: list[str]) -> float:
+    seconds = own.seconds[thinned(len(own.seconds), 200)]
+    pair = [np.clip(trace.values[trace.at(names, seconds)], -4, 4) for trace in (own, other)]
+    return min(_correlation(*pair), _correlation(*(np.diff(values) for values in pair)))
+
+
+def _correlation(one: Floats, other: Floats) -> float:
+    one, other = (
+        values - row_means(values)[:, None] for values in (one + 0 * other, other + 0 * one)
+    )
+    return float(
+        abs(np.nansum(one * other)) / (np.sqrt(np.nansum(one**2) * np.nansum(other**2)) + 1e-9)
+    )

@@ -1,0 +1,87 @@
+"""Silences: a sensor, or many at once, not heard from for far longer than usual."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from motewatch.core.arrays import Bools, Floats, Ints
+from motewatch.core.robust import row_quantiles, typical
+from motewatch.readings.series import Series
+
+
+@dataclass(slots=True)
+class Silence:
+    """Nothing came from ``sensors`` from ``start`` to ``end``, in seconds since 1970."""
+
+    sensors: list[int]
+    start: float
+    end: float
+    missed: int
+    ongoing: bool = False
+
+
+def patience(series: Series, on_change: bool) -> Floats:
+    """The longest wait, in seconds, that is still ordinary for each sensor."""
+    long = row_quantiles(series.sampled_steps(series.seconds), 0.95)[0]
+    long = np.fmin(long, 3 * typical(long / series.intervals, 1.0) * series.intervals)
+    return np.maximum(8 * series.intervals, (30 if on_change else 5) * long)
+
+
+def stray_steps(seconds: Floats) -> Bools:
+    """The few steps so far from all the rest that their dates must be wrong."""
+    few = len(seconds) // 200 + 2
+    if len(seconds) < 20:
+        return np.zeros(len(seconds), np.bool_)
+    first, last = seconds[few], seconds[-1 - few]
+    reach = 3 * (last - first)
+    stray: Bools = (seconds < first - reach) | (seconds > last + reach)
+    return stray
+
+
+def find_silences(series: Series, waits: Floats, dated: Bools, end: float | None) -> list[Silence]:
+    """Gaps longer than each sensor's ``waits`` between ``dated`` entries, and from there to ``end``."""
+    gaps = np.diff(series.seconds)
+    before: Ints = np.flatnonzero(gaps > waits.min())
+    owners = series.owners(before)
+    real = (gaps[before] > waits[owners]) & (before + 1 < series.starts[owners + 1])
+    real &= dated[before] & dated[before + 1]
+    before, owners = before[real], owners[real]
+    # Where gaps are a way of life, only the outstanding ones are news.
+    for sensor in np.flatnonzero(np.bincount(owners) > 12):
+        own = owners == sensor
+        keep = ~own | (gaps[before] > 3 * np.median(gaps[before[own]]))
+        before, owners = before[keep], owners[keep]
+    silences = [
+        silence(sensor, series.seconds[entry], series.seconds[entry + 1], series.intervals[sensor])
+        for sensor, entry in zip(owners.tolist(), before.tolist(), strict=True)
+    ]
+    if end is not None:
+        heard = np.maximum.reduceat(np.where(dated, series.seconds, -np.inf), series.starts[:-1])
+        for sensor in np.flatnonzero(np.isfinite(heard) & (end - heard > waits)).tolist():
+            interval = series.intervals[sensor]
+            silences.append(silence(sensor, heard[sensor], end + interval, interval, ongoing=True))
+    return merged(silences)
+
+
+def silence(
+    sensor: int, heard: float, again: float, interval: float, ongoing: bool = False
+) -> Silence:
+    """The silence between two readings: from the first that was due to the last."""
+    start, end = float(heard + interval), float(again - interval)
+    return Silence([sensor], start, end, round((end - start) / interval) + 1, ongoing)
+
+
+def merged(silences: list[Silence]) -> list[Silence]:
+    """Sensors that fall silent and return together share one outage."""
+    outages: list[Silence] = []
+    for own in sorted(silences, key=lambda each: each.start):
+        slack = 0.1 * (own.end - own.start)
+        for other in reversed(outages[-20:]):
+            together = own.start - other.start <= slack and abs(own.end - other.end) <= slack
+            if together and own.ongoing == other.ongoing:
+                other.sensors += own.sensors
+                other.end, other.missed = max(other.end, own.end), other.missed + own.missed
+                break
+        else:
+            outages.append(own)
+    return outages

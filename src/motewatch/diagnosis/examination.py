@@ -1,0 +1,118 @@
+"""One variable's whole record, examined: from its readings to its findings."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from motewatch.core.arrays import Floats, Ints
+from motewatch.diagnosis.classifier import classify
+from motewatch.diagnosis.clocks import wrong_clocks
+from motewatch.diagnosis.copies import find_copies, shared_feeds
+from motewatch.diagnosis.corroboration import Trace
+from motewatch.diagnosis.dropouts import Silence, find_silences, patience, stray_steps
+from motewatch.diagnosis.findings import Finding, join, stretches
+from motewatch.diagnosis.levels import to_levels
+from motewatch.diagnosis.methods import published_chances
+from motewatch.diagnosis.model import learn
+from motewatch.diagnosis.quantity import Quantity, recognise
+from motewatch.diagnosis.settings import Stated
+from motewatch.diagnosis.verdicts import Mark, best_estimates, blame_copies, overrule, weigh
+from motewatch.readings.grid import Timeline, lay_timeline
+from motewatch.readings.series import HOUR, Placement, Series, positions_of
+
+
+@dataclass
+class Examination:
+    """``marks``, ``score`` and ``expected`` are per entry.
+
+    Entry ``marked[i]`` belongs to the finding ``homes[numbers[i]]``. ``twins`` share a feed.
+    """
+
+    variable: str
+    series: Series
+    placement: Placement
+    timeline: Timeline
+    quantity: Quantity
+    near: Ints
+    marks: Ints
+    score: Floats
+    expected: Floats
+    marked: Ints
+    numbers: Ints
+    homes: list[Finding]
+    trace: Trace | None
+    heard: list[int]
+    silences: list[Silence] = field(default_factory=list)
+    twins: list[tuple[int, int]] = field(default_factory=list)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Each finding once."""
+        return list(dict.fromkeys(self.homes))
+
+
+def examine(
+    variable: str,
+    rows: pl.DataFrame,
+    arranged: tuple[Series, Placement],
+    positions: pl.DataFrame | None,
+    stated: Stated,
+    method: str | None,
+    traced: bool,
+) -> Examination:
+    """Examine a variable's ``rows``; with ``traced``, keep what other variables' events need."""
+    series, placement = arranged
+    quantity, timeline = recognise(variable, series, stated), lay_timeline(series)
+    levels, places = to_levels(series, timeline, quantity), positions_of(series.sensors, positions)
+    model, comparison = learn(levels.series, levels.values, timeline, places, quantity.on_change)
+    twins, clocks = [], []
+    if method:
+        chances, verdicts = published_chances(method, levels, comparison, timeline, places)
+    else:
+        chances = classify(comparison.entries, comparison.context)
+        verdicts = weigh(levels, comparison, chances, quantity)
+        scatter = model.scales.jump * model.habits.spread
+        replays, clones = find_copies(
+            levels.series, timeline.cells, model.habits.resolution, scatter
+        )
+        twins, clones = shared_feeds(series, clones)
+        blame_copies(verdicts, comparison, replays, clones)
+        clocks = wrong_clocks(comparison.context, timeline)
+    for clock in clocks:
+        span = series.span(clock.sensor)
+        first, stop = span.start + np.searchsorted(timeline.cells[span], (clock.first, clock.stop))
+        overrule(verdicts, slice(first, stop), Mark.CLOCK)
+    stray = stray_steps(timeline.seconds)
+    dated = ~stray[timeline.cells] if stray.any() else np.ones(len(timeline.cells), np.bool_)
+    if stray.any():
+        undated = ~dated & ~levels.impossible
+        verdicts.marks[undated], verdicts.score[undated] = Mark.UNCHECKED, np.nan
+
+    def ticks(entries: Ints) -> Ints:
+        return rows["time"].to_physical().gather(placement.rows[entries]).to_numpy()
+
+    pieces, marked, numbers = stretches(series, comparison, verdicts, ticks)
+    lags = {clock.sensor: clock.hours * HOUR for clock in clocks}
+    for piece in pieces:
+        if piece.mark == Mark.CLOCK:
+            piece.lag = lags[piece.sensor]
+    waits = patience(series, quantity.on_change)
+    return Examination(
+        variable,
+        series,
+        placement,
+        timeline,
+        quantity,
+        model.near,
+        verdicts.marks,
+        verdicts.score,
+        best_estimates(levels, comparison, chances, verdicts, quantity),
+        marked,
+        numbers,
+        join(pieces, {}),
+        Trace.of(series.sensors, timeline.seconds, comparison.context) if traced else None,
+        ticks(series.starts[1:] - 1).tolist(),
+        find_silences(series, waits, dated, timeline.seconds[~stray][-1]),
+        twins,
+    )

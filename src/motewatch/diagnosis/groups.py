@@ -1,0 +1,99 @@
+"""Findings that belong together: the witnesses of one event, and sensors that lie alike."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from motewatch.core.arrays import Ints
+from motewatch.diagnosis.findings import MISS, Finding
+from motewatch.diagnosis.verdicts import Mark
+
+
+def _connected(findings: list[Finding], links: Iterable[tuple[int, int]]) -> list[list[Finding]]:
+    leaders = list(range(len(findings)))
+
+    def leader(index: int) -> int:
+        while leaders[index] != index:
+            leaders[index] = index = leaders[leaders[index]]
+        return index
+
+    for one, other in links:
+        leaders[leader(one)] = leader(other)
+    groups = defaultdict(list)
+    for index, finding in enumerate(findings):
+        groups[leader(index)].append(finding)
+    return list(groups.values())
+
+
+def _overlap(one: Finding, other: Finding) -> int:
+    return min(one.end, other.end) - max(one.start, other.start)
+
+
+def event_groups(findings: list[Finding], near: Ints) -> list[list[Finding]]:
+    """Neighbours that move the same way at the same time, and that look like an event together.
+
+    A finding that looked like a fault by itself joins if an event was a close second.
+    """
+    moved = sorted(
+        (
+            f
+            for f in findings
+            if f.mark == Mark.EVENT or (f.mark == Mark.WRONG and f.chance("event") > 0.12)
+        ),
+        key=lambda finding: finding.start,
+    )
+    latest: dict[int, list[int]] = defaultdict(list)
+    watchers: dict[int, set[int]] = defaultdict(set)
+    links = []
+    for index, finding in enumerate(moved):
+        neighbours = near[finding.sensor].tolist()
+        for sensor in {finding.sensor, *neighbours, *watchers[finding.sensor]}:
+            for earlier in latest[sensor][-2:]:
+                other = moved[earlier]
+                shorter = min(finding.end - finding.start, other.end - other.start)
+                if (
+                    _overlap(finding, other) >= 0.3 * shorter
+                    and finding.mean(MISS) * other.mean(MISS) > 0
+                ):
+                    links.append((index, earlier))
+        latest[finding.sensor].append(index)
+        for sensor in neighbours:
+            watchers[sensor].add(finding.sensor)
+    return [group for group in _connected(moved, links) if _is_event(group, len(near))]
+
+
+def _is_event(group: list[Finding], sensors: int) -> bool:
+    witnesses = {finding.sensor for finding in group if finding.count >= 3}
+    readings = sum(finding.count for finding in group)
+    chance = sum(finding.chance("event") * finding.count for finding in group) / readings
+    return len(witnesses) >= (3 if sensors >= 12 else 2) and chance >= 0.35
+
+
+def liar_groups(findings: list[Finding], sensors: int) -> list[list[Finding]]:
+    """Sensors that shift by about the same amount, from and until about the same time."""
+    shifted = sorted(
+        (
+            f
+            for f in findings
+            if f.mark == Mark.WRONG and f.count >= 10 and f.kind in ("offset", "drift")
+        ),
+        key=lambda finding: finding.start,
+    )
+    links = []
+    for index, one in enumerate(shifted):
+        slack = 0.15 * (one.end - one.start)
+        for later, other in enumerate(shifted[index + 1 : index + 40], index + 1):
+            if other.start - one.start > slack:
+                break
+            ratio = one.mean(MISS) / (other.mean(MISS) or 1e-300)
+            if abs(other.end - one.end) <= slack and 0.6 < ratio < 1.67:
+                links.append((index, later))
+    return [group for group in _connected(shifted, links) if _is_plot(group, sensors)]
+
+
+def _is_plot(group: list[Finding], sensors: int) -> bool:
+    """More, or more exactly in step, than separate faults would be by chance."""
+    if len(group) == 2 and sensors <= 40:
+        one, other = group
+        step = (one.end - one.start) / (one.last - one.first)
+        return abs(one.start - other.start) + abs(one.end - other.end) <= 2.5 * step
+    return len(group) >= max(3, min(sensors / 40, 8))

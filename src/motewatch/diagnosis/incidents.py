@@ -1,0 +1,127 @@
+"""Incidents: what the operator is told, and the frame that lists them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from motewatch.diagnosis.dropouts import Silence
+from motewatch.diagnosis.findings import MISS, SCORE, SQUARE, Finding
+from motewatch.diagnosis.schema import Flag, incidents_schema
+from motewatch.diagnosis.sentences import Narrator
+from motewatch.diagnosis.verdicts import Mark
+
+# A finding is reported only if, at its clearest, it is at least this likely to be wrong.
+CONVINCING = 0.8
+FAILING = 0.9
+
+
+@dataclass(slots=True, eq=False)
+class Incident:
+    """A row of `incidents_schema`, with times as ticks. ``flag`` is what its readings get."""
+
+    variable: str
+    sensors: list[str]
+    kind: str
+    start: int
+    end: int
+    size: float
+    confidence: float
+    summary: str
+    witnesses: list[str]
+    readings: int
+    severity: float
+    flag: int
+    findings: list[Finding] = field(default_factory=list)
+    group: int | None = None
+    id: int = 0
+
+
+def is_convincing(finding: Finding) -> bool:
+    """Whether a finding is a fault worth an operator's attention."""
+    return finding.mark >= Mark.WRONG and finding.certainty >= CONVINCING
+
+
+def fault(finding: Finding, narrator: Narrator, accomplices: Sequence[Finding] = ()) -> Incident:
+    """The incident for one sensor's fault, or for its part in a lie."""
+    kind, confidence = finding.kind, finding.mean(SCORE)
+    scatter = math.sqrt(finding.mean(SQUARE))
+    sizes = {"spike": finding.peak, "drift": finding.peak, "noise": scatter}
+    size = finding.value if kind in ("stuck", "impossible") else sizes.get(kind, finding.mean(MISS))
+    sigmas = 30 if finding.mark >= Mark.CLONE else scatter / finding.scale
+    return Incident(
+        narrator.variable,
+        [narrator.sensors[finding.sensor]],
+        kind,
+        finding.start,
+        finding.end,
+        size,
+        confidence,
+        narrator.fault(finding, accomplices),
+        narrator.names(finding.witnesses),
+        finding.count,
+        confidence * finding.count * math.log(2 + min(sigmas, 100)),
+        Flag.FAIL if confidence >= FAILING and finding.mark != Mark.CLOCK else Flag.SUSPECT,
+        [finding],
+    )
+
+
+def event(group: list[Finding], narrator: Narrator, grounds: str, doubted: bool) -> Incident:
+    """One incident for neighbours that moved together; ``undecided`` if it is ``doubted``."""
+    members = sorted({finding.sensor for finding in group})
+    readings = sum(finding.count for finding in group)
+    chance = sum(finding.chance("event") * finding.count for finding in group) / readings
+    peak = max((finding.peak for finding in group), key=abs)
+    outside = [s for finding in group for s in finding.witnesses if s not in members]
+    start, end = min(f.start for f in group), max(f.end for f in group)
+    return Incident(
+        narrator.variable,
+        narrator.names(members),
+        "undecided" if doubted else "event",
+        start,
+        end,
+        peak,
+        0.5 if doubted else chance,
+        narrator.event(members, start, end, peak, grounds, doubted),
+        narrator.names(list(dict.fromkeys(outside))[:3]),
+        readings,
+        readings * (0.8 if doubted else 0.3 * chance),
+        Flag.SUSPECT if doubted else Flag.GOOD,
+        group,
+    )
+
+
+def dropout(silence: Silence, narrator: Narrator) -> Incident:
+    """The incident for a silence. Its size is its length in seconds."""
+    start, end = narrator.ticks(silence.start), narrator.ticks(silence.end)
+    return Incident(
+        narrator.variable,
+        narrator.names(sorted(silence.sensors)),
+        "dropout",
+        start,
+        end,
+        silence.end - silence.start,
+        1.0,
+        narrator.dropout(silence),
+        [],
+        silence.missed,
+        silence.missed / len(silence.sensors) * (0.5 if silence.ongoing else 0.1),
+        Flag.MISSING,
+    )
+
+
+def shared_feed(pair: tuple[int, int], start: int, end: int, narrator: Narrator) -> Incident:
+    """Two sensors that are identical throughout. Neither can be blamed, so none is flagged."""
+    names, summary = narrator.names(pair), narrator.shared_feed(pair)
+    return Incident(
+        narrator.variable, names, "clone", start, end, 0, 1, summary, [], 0, 20, Flag.GOOD
+    )
+
+
+def incident_frame(incidents: Sequence[Incident], time: pl.DataType) -> pl.DataFrame:
+    """List the incidents in the order given."""
+    schema = incidents_schema(time)
+    ticks = {**schema, "start": pl.Int64(), "end": pl.Int64()}
+    columns = {name: [getattr(each, name) for each in incidents] for name in schema}
+    return pl.DataFrame(columns, ticks, strict=False).cast({"start": time, "end": time})

@@ -1,0 +1,1 @@
+"""The scan's model, applied to readings as they arrive."""

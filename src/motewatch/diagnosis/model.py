@@ -1,0 +1,106 @@
+"""All that is learnt about one variable, and the comparison of readings with it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from motewatch.core.arrays import Floats, Ints
+from motewatch.diagnosis.evidence import Context, Entries
+from motewatch.diagnosis.expectation import (
+    Expected,
+    Observed,
+    Relations,
+    expect,
+    learn_relations,
+)
+from motewatch.diagnosis.habits import ERAS, Habits, frozen, learn_habits, run_lengths
+from motewatch.diagnosis.peers import PEERS, nearest
+from motewatch.diagnosis.scales import Scales, learn_scales
+from motewatch.readings.grid import Timeline, resample
+from motewatch.readings.series import Series
+
+
+class Model(NamedTuple):
+    """Nothing but arrays, so that it can be saved and passed to kernels."""
+
+    habits: Habits
+    relations: Relations
+    scales: Scales
+    near: Ints
+
+
+class Comparison(NamedTuple):
+    """Readings beside what the model expects of them. ``frozen`` lists entries."""
+
+    entries: Entries
+    context: Context
+    frozen: Ints
+
+
+def learn(
+    series: Series, levels: Floats, timeline: Timeline, positions: Floats | None, hold: bool
+) -> tuple[Model, Comparison]:
+    """Learn from a record, and compare the record with the result.
+
+    ``levels`` are the values on a linear scale, NaN where already known to be wrong.
+    """
+    runs, whole_runs = run_lengths(series.starts, series.values)
+    habits, apart = learn_habits(series, levels, whole_runs, timeline)
+    stuck = frozen(series, whole_runs, habits)
+    entries, observed = _observe(series, levels, timeline, habits, runs, stuck, hold)
+    steps = len(timeline.seconds)
+    doubted = np.repeat(apart, np.diff(-(-np.arange(ERAS + 1) * steps // ERAS)), axis=1)
+    least = np.maximum(0.35 * habits.resolution / habits.spread, 1e-3).astype(np.float32)
+    following = np.minimum(series.sample + 1, series.starts[1:, None] - 1)
+    cells = timeline.cells[series.sample], timeline.cells[following]
+    relations, expected = learn_relations(observed, doubted, cells[0], least)
+    scales = learn_scales(observed.grid, timeline.seconds, expected, relations, cells, least)
+    near = nearest(positions, np.ascontiguousarray(relations.regression.terms[:, :PEERS]))
+    model = Model(habits, relations, scales, near)
+    return model, Comparison(entries, _context(model, observed, expected, live=False), stuck)
+
+
+def compare(
+    model: Model, series: Series, levels: Floats, timeline: Timeline, runs: Ints, hold: bool
+) -> Comparison:
+    """Compare later readings, whose ``runs`` may have begun before them, with a model."""
+    stuck = frozen(series, runs, model.habits)
+    entries, observed = _observe(series, levels, timeline, model.habits, runs, stuck, hold)
+    expected = expect(observed, model.relations)
+    return Comparison(entries, _context(model, observed, expected, live=True), stuck)
+
+
+def _observe(
+    series: Series,
+    levels: Floats,
+    timeline: Timeline,
+    habits: Habits,
+    runs: Ints,
+    stuck: Ints,
+    hold: bool,
+) -> tuple[Entries, Observed]:
+    scaled = (levels - series.each(habits.centre)) / series.each(habits.spread)
+    scaled = np.clip(scaled, -1e5, 1e5, out=scaled).astype(np.float32)
+    usable = scaled.copy()
+    usable[stuck] = np.nan
+    grid = resample(series, usable, timeline, hold)
+    silenced = np.bincount(timeline.cells[stuck], minlength=len(timeline.seconds))
+    reporting = (np.count_nonzero(grid == grid, axis=0) + silenced).astype(np.float32)
+    entries = Entries(
+        series.starts,
+        series.seconds,
+        series.values,
+        scaled,
+        runs,
+        timeline.cells,
+        timeline.seconds,
+        timeline.step,
+    )
+    return entries, Observed(grid, reporting, timeline.seconds)
+
+
+def _context(model: Model, observed: Observed, expected: Expected, live: bool) -> Context:
+    regression = model.relations.regression
+    return Context(
+        observed.grid, expected, model.habits, model.scales, regression, model.near, live
+    )

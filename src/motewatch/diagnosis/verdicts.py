@@ -1,0 +1,215 @@
+"""Each reading's verdict: the classifier's chances, overruled by what is known for certain."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from motewatch.core.arrays import Bools, Floats, Ints
+from motewatch.core.kernel import kernel
+from motewatch.core.threads import over_spans
+from motewatch.diagnosis.classifier import CLASSES, Chances
+from motewatch.diagnosis.copies import Copy
+from motewatch.diagnosis.habits import Habits
+from motewatch.diagnosis.levels import Levels, from_levels
+from motewatch.diagnosis.model import Comparison
+from motewatch.diagnosis.quantity import Quantity
+from motewatch.diagnosis.scales import Scales
+
+# Readings that a sensor needs before its habits are known, with other sensors and without.
+FEWEST, FEWEST_ALONE = 12, 30
+# The same for a monitor, which must foresee what it has not met.
+WARM_UP = 64
+EVENT, STUCK = CLASSES.index("event"), CLASSES.index("stuck")
+
+
+class Mark(IntEnum):
+    """Why a reading stands out. From `WRONG` on, it is not to be believed."""
+
+    NONE = 0
+    UNCHECKED = 1
+    EVENT = 2
+    WRONG = 3
+    CLOCK = 4
+    CLONE = 5
+    REPLAY = 6
+    FROZEN = 7
+    IMPOSSIBLE = 8
+
+
+class Verdicts(NamedTuple):
+    """For each entry. ``score`` is the chance that it is wrong, ``classes`` that of each class.
+
+    ``misses`` are against the peers, in the readings' units. ``copies`` explain the replays
+    and clones.
+    """
+
+    marks: Ints
+    score: Floats
+    classes: Floats
+    misses: Floats
+    copies: list[Copy]
+
+
+def weigh(levels: Levels, comparison: Comparison, chances: Chances, quantity: Quantity) -> Verdicts:
+    """Decide on each entry."""
+    entries, habits = comparison.entries, comparison.context.habits
+    marks, score = np.empty(len(entries.values), np.int8), np.empty(len(entries.values), np.float32)
+    misses = np.empty(len(marks), np.float32)
+    verdicts = Verdicts(marks, score, chances.classes, misses, [])
+    fewest = FEWEST_ALONE if len(habits.count) < 2 else FEWEST
+    fewest = WARM_UP if comparison.context.live else fewest
+    known = (habits.count >= fewest) & (habits.long_run < 1e9)
+    over_spans(
+        lambda first, stop: _decide(
+            entries.starts,
+            entries.scaled,
+            chances,
+            habits,
+            comparison.context.scales,
+            known,
+            quantity.sensitivity * (quantity.kind != "state"),
+            first,
+            stop,
+            (marks, score, misses),
+        ),
+        len(known),
+        len(marks) / len(known),
+    )
+    if levels.glitches is not None:
+        overrule(verdicts, np.flatnonzero(levels.glitches), Mark.WRONG)
+        chances.classes[levels.glitches] = np.eye(len(CLASSES))[CLASSES.index("spike")]
+    overrule(verdicts, comparison.frozen, Mark.FROZEN)
+    overrule(verdicts, np.flatnonzero(levels.impossible), Mark.IMPOSSIBLE)
+    return verdicts
+
+
+def overrule(verdicts: Verdicts, entries: Ints | slice, mark: Mark) -> None:
+    """Mark entries as certainly wrong, unless a weightier reason has them already."""
+    verdicts.marks[entries] = np.maximum(verdicts.marks[entries], mark)
+    verdicts.score[entries] = 1
+
+
+def blame_copies(
+    verdicts: Verdicts, comparison: Comparison, replays: list[Copy], clones: list[Copy]
+) -> None:
+    """Mark replays, and the side of each clone that is further from the whole network's view."""
+    entries, wide = comparison.entries, comparison.context.expected.wide
+
+    def strangeness(first: int, length: int) -> float:
+        sensor = np.searchsorted(entries.starts, first, side="right") - 1
+        span = slice(first, first + length)
+        misses = np.abs(entries.scaled[span] - wide[sensor, entries.cells[span]])
+        usual = comparison.context.scales.wide_miss[sensor]
+        return float(np.nan_to_num(misses).mean() / usual + verdicts.score[span].mean())
+
+    clones = [
+        clone
+        if strangeness(clone.first, clone.length) >= strangeness(clone.source, clone.length)
+        else clone._replace(first=clone.source, source=clone.first)
+        for clone in clones
+    ]
+    for copies, mark in ((replays, Mark.REPLAY), (clones, Mark.CLONE)):
+        for copy in copies:
+            overrule(verdicts, slice(copy.first, copy.first + copy.length), mark)
+            verdicts.copies.append(copy)
+
+
+def best_estimates(
+    levels: Levels, comparison: Comparison, chances: Chances, verdicts: Verdicts, quantity: Quantity
+) -> Floats:
+    """What each entry should have read, going by its peers and the believed readings around it.
+
+    The entry's own value is never used. NaN where it could not be checked.
+    """
+    entries, habits = comparison.entries, comparison.context.habits
+    memory = np.minimum(comparison.context.scales.memory, 0.98)
+    expected = np.empty(len(entries.values))
+    low = np.fmax(habits.floor, quantity.low if quantity.kind == "level" else -np.inf)
+    high = np.fmin(habits.ceiling, quantity.high if quantity.kind == "level" else np.inf)
+    if quantity.kind == "angle":
+        low[:], high[:] = -np.inf, np.inf
+    ranges = np.column_stack([habits.centre, habits.spread, low, high])
+    over_spans(
+        lambda a, b: _bridge(
+            entries.starts[a : b + 1],
+            entries.scaled,
+            chances.expected,
+            verdicts.marks,
+            memory[a:b],
+            ranges[a:b],
+            expected,
+        ),
+        len(memory),
+        len(expected) / len(memory),
+    )
+    return from_levels(levels, expected, quantity)
+
+
+@kernel
+def _decide(
+    starts: Ints,
+    scaled: Floats,
+    chances: Chances,
+    habits: Habits,
+    scales: Scales,
+    known: Bools,
+    sensitivity: float,
+    first: int,
+    stop: int,
+    out: tuple[Ints, Floats, Floats],
+) -> None:
+    marks, score, misses = out
+    for sensor in range(first, stop):
+        showery = habits.floor_share[sensor] > 0.6
+        for at in range(starts[sensor], starts[sensor + 1]):
+            row, miss = chances.classes[at], scaled[at] - chances.expected[at]
+            wrong = row[2] + row[3] + row[4] + row[5] + row[6] + row[7]
+            if showery and 0 < scaled[at] + habits.centre[sensor] / habits.spread[sensor] < 40:
+                wrong = row[STUCK]  # Rain that falls on one gauge only is still rain.
+            wrong = wrong * sensitivity / (wrong * sensitivity + max(1 - wrong, 1e-7))
+            mark = Mark.WRONG if wrong > 0.5 else Mark.EVENT if row[EVENT] > 0.25 else Mark.NONE
+            if miss != miss or sensitivity == 0:
+                mark, wrong = Mark.NONE, 0.0
+            if not known[sensor]:
+                mark, wrong = Mark.UNCHECKED, np.nan
+            marks[at], score[at], misses[at] = mark, wrong, miss * habits.spread[sensor]
+
+
+@kernel
+def _bridge(
+    starts: Ints,
+    scaled: Floats,
+    local: Floats,
+    marks: Ints,
+    memory: Floats,
+    ranges: Floats,
+    expected: Floats,
+) -> None:
+    """Add to ``local`` what the nearest believed misses on both sides imply, as an AR(1) would."""
+    for sensor in range(len(memory)):
+        first, stop, keep = starts[sensor], starts[sensor + 1], memory[sensor]
+        centre, spread, low, high = (
+            ranges[sensor, 0],
+            ranges[sensor, 1],
+            ranges[sensor, 2],
+            ranges[sensor, 3],
+        )
+        reaches = np.empty(stop - first, np.float32)
+        miss = reach = 0.0
+        for at in range(stop - 1, first - 1, -1):
+            expected[at], reaches[at - first] = miss, reach
+            if marks[at] == Mark.NONE and scaled[at] == scaled[at]:
+                miss, reach = scaled[at] - local[at], keep
+            else:
+                reach = reach * keep if reach > 1e-6 else 0.0
+        miss = reach = 0.0
+        for at in range(first, stop):
+            ahead = reaches[at - first]
+            both = reach * (1 - ahead**2) * miss + ahead * (1 - reach**2) * expected[at]
+            value = centre + spread * (local[at] + both / (1 - (reach * ahead) ** 2))
+            expected[at] = np.nan if marks[at] == Mark.UNCHECKED else min(max(value, low), high)
+            if marks[at] == Mark.NONE and scaled[at] == scaled[at]:
+                miss, reach = scaled[at] - local[at], keep
+            else:
+                reach = reach * keep if reach > 1e-6 else 0.0
