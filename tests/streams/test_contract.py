@@ -23,8 +23,7 @@ VARIANTS = {
     "short-days": streams.TwoChannel(period=30, days=4),
 }
 BLANKS = {name: model() for name, model in streams.all_models().items()} | VARIANTS
-# KernelDensity scores nothing, and Amnesic has no outliers to flag.
-DETECTORS = [name for name in BLANKS if name not in ("KernelDensity", "Amnesic")]
+DETECTORS = [name for name in BLANKS if name != "KernelDensity"]  # That one scores nothing.
 
 every_model = pytest.mark.parametrize("name", BLANKS)
 
@@ -180,8 +179,11 @@ def test_the_wrong_saved_state_is_refused():
     with pytest.raises(InputError, match="holds a SlidingLOF"):
         streams.HyperGrid.load(saved(streams.SlidingLOF()))
     parameters, arrays = load_state(saved(streams.HyperGrid()), "HyperGrid")
-    file = io.BytesIO()
-    save_state(file, "HyperGrid", parameters, arrays | {"codes": arrays["codes"][:3]})
-    file.seek(0)
-    with pytest.raises(InputError, match="damaged"):
-        streams.HyperGrid.load(file)
+    out_of_range = arrays["counters"].copy()
+    out_of_range["cells"] = 10**9
+    for change in ({"codes": arrays["codes"][:3]}, {"counters": out_of_range}):
+        file = io.BytesIO()
+        save_state(file, "HyperGrid", parameters, arrays | change)
+        file.seek(0)
+        with pytest.raises(InputError, match="damaged"):
+            streams.HyperGrid.load(file)

@@ -172,6 +172,7 @@ _METHODS: dict[str, Method] = {
     "differences": _local(lambda _, n: streams.Differences(neighbors=n), NEIGHBORS),
     "dtw": _local(_warping, NEIGHBORS),
     "two-channel": _local(lambda x, _: streams.TwoChannel(period=_period(x))),
+    "amnesic": _local(lambda *_: streams.Amnesic()),
     "local-hypergrid": _local(lambda x, _: streams.HyperGrid(sample=_window(x, 250, 1000))),
     "local-clusters": _local(lambda x, _: streams.FixedWidthClusters(window=_window(x, 50, 250))),
     "local-bayes": _local(lambda _, n: streams.ContextBayes(neighbors=n), 2),

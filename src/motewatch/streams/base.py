@@ -14,6 +14,8 @@ from motewatch.core.state import Place, load_state, save_state
 
 LARGEST_READING = 1e100  # Squares and cubes of anything smaller stay finite.
 
+Indices = list[tuple[Array, float, float]]
+
 
 @dataclass(eq=False, kw_only=True)
 class StreamModel(ABC):
@@ -84,6 +86,8 @@ class StreamModel(ABC):
         if set(arrays) != set(model._state) or not model._fits(arrays):
             raise damaged
         model._state = {name: np.ascontiguousarray(arrays[name]) for name in model._state}
+        if not all(((least <= v) & (v <= most)).all() for v, least, most in model._indices()):
+            raise damaged
         return model
 
     @abstractmethod
@@ -105,6 +109,10 @@ class StreamModel(ABC):
             for name, fresh in self._state.items()
         )
 
+    def _indices(self) -> Indices:
+        """The state that kernels index or loop by, unchecked, each with its least and most."""
+        return []
+
     def _require(self, name: str, least: float, most: float = LARGEST_READING) -> None:
         """Refuse a parameter outside ``least`` to ``most``, both included. None passes."""
         value = getattr(self, name)
@@ -122,11 +130,11 @@ class StreamModel(ABC):
             if not isinstance(value, Integral if whole else Real) or value != value:
                 wanted = "a whole number" if whole else "a number"
                 raise InputError(f"{type(self).__name__}: {name} must be {wanted}, not {value!r}")
-            return int(value) if whole else float(value)  # type: ignore[arg-type]
+            return (int if whole else float)(getattr(self, name))
         return value
 
     def _one(self, reading: Any, learn: bool) -> float:
-        row = self._row
+        row: Floats = self._row
         if isinstance(reading, float) and row.size == 1 and abs(reading) <= LARGEST_READING:
             row[0, 0] = reading
         elif _is_plain_row(reading, row.size):

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from motewatch.core.arrays import Array, Floats
 from motewatch.core.errors import InputError
 from motewatch.core.kernel import kernel
-from motewatch.streams.base import StreamModel, record
+from motewatch.streams.base import Indices, StreamModel, record
 
 WARMUP = 100
 COUNT, MEAN, VARIANCE, LOW, STEP = range(5)  # Rows of the table of each column's range.
@@ -78,7 +78,7 @@ def _run(
         for column in range(rows.shape[1]):
             place = (rows[row, column] - ranges[LOW, column]) / ranges[STEP, column]
             context[column] = -1 if np.isnan(place) else int(min(max(place, 0.0), classes - 1.0))
-        own, context[0] = context[0], now["previous"]
+        own, context[0] = int(context[0]), now["previous"]
         scores[row], best = np.nan, own
         if now["counted"] >= WARMUP:
             _posterior(pairs, priors, context, odds)
@@ -89,8 +89,8 @@ def _run(
             place = (rows[row, 0] - ranges[LOW, 0]) / ranges[STEP, 0]
             if best != own and abs(place - classes / 2) > classes / 2 + given["slack"] + 1:
                 nearby = 1.0  # The odds of a class that has never been counted.
-                for factor in context:
-                    nearby /= classes if factor >= 0 else 1
+                for factor in range(len(context)):
+                    nearby /= classes if context[factor] >= 0 else 1
             scores[row] = odds[best] / nearby if own >= 0 else np.nan
             if len(likeliest):
                 likeliest[row] = ranges[LOW, 0] + (best + 0.5) * ranges[STEP, 0]
@@ -201,6 +201,9 @@ class ContextBayes(StreamModel):
             "ranges": ranges,
             "counters": record(seen=0, counted=0, previous=-1, mended=0),
         }
+
+    def _indices(self) -> Indices:
+        return [(self._state["counters"]["previous"], -1, self.classes - 1)]
 
     def _run(self, rows: Floats, scores: Floats, learn: bool) -> None:
         _run(rows, scores, self._nothing, learn, self._settings, *self._state.values())

@@ -9,7 +9,7 @@ import numpy as np
 
 from motewatch.core.arrays import Array, Floats, Ints
 from motewatch.core.kernel import kernel
-from motewatch.streams.base import StreamModel, record
+from motewatch.streams.base import Indices, StreamModel, record
 
 NEAREST = 4
 """A cluster's isolation is its mean distance to this many others."""
@@ -245,6 +245,10 @@ class FixedWidthClusters(StreamModel):
             "verdicts": np.zeros(self.window),
             "counters": record(filled=0, size=0, width=0.0, limit=0.0),
         }
+
+    def _indices(self) -> Indices:
+        counters = self._state["counters"]
+        return [(counters["filled"], 0, self.window - 1), (counters["size"], 0, self.window)]
 
     def _run(self, rows: Floats, scores: Floats, learn: bool) -> None:
         settings = self.cluster_width or 0.0, self.spread, self.most_share

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from motewatch.core.arrays import Array, Floats
 from motewatch.core.errors import InputError
 from motewatch.streams import mixture
-from motewatch.streams.base import StreamModel, record
+from motewatch.streams.base import Indices, StreamModel, record
 from motewatch.streams.pool import Pool
 
 RARE_SHARE = 0.0045
@@ -70,7 +70,8 @@ class KernelDensity(StreamModel):
     def deviations(self) -> Floats:
         """Each dimension's standard deviation, from sixteen blocks that expire whole."""
         count, _, squares = self._state["sketch"][:, mixture.BLOCKS].T
-        return np.sqrt(squares / np.where(count > 0, count, np.nan))
+        deviations: Floats = np.sqrt(squares / np.where(count > 0, count, np.nan))
+        return deviations
 
     @property
     def kernels(self) -> Floats:
@@ -142,6 +143,15 @@ class KernelDensity(StreamModel):
             "schedule": np.zeros((4, chains), np.int64),
             "links": np.zeros((chains, mixture.CHAIN_DEPTH, 1 + self.dims)),
         }
+
+    def _indices(self) -> Indices:
+        counters, schedule = self._state["counters"], self._state["schedule"]
+        return [
+            (counters["size"], 0, self._state["table"].shape[1]),
+            (counters["seen"], 0, np.inf),
+            (counters["random"], 1, 2**31 - 2),
+            (schedule[mixture.LENGTH], 0, mixture.CHAIN_DEPTH),
+        ]
 
     def _run(self, rows: Floats, scores: Floats, learn: bool) -> None:
         mixture.run(rows, scores, learn, self._settings, *self._state.values())

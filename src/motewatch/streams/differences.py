@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from motewatch.core.arrays import Array, Floats
 from motewatch.core.kernel import kernel
-from motewatch.streams.base import StreamModel, record
+from motewatch.streams.base import Indices, StreamModel, record
 
 FIRST_BLOCK = 100
 COUNT, BLOCK, LOW, HIGH = range(4)
@@ -146,6 +146,9 @@ class Differences(StreamModel):
             "limits": limits,
             "counters": record(last=np.nan, trusted=np.nan, resolution=np.inf),
         }
+
+    def _indices(self) -> Indices:
+        return [(self._state["limits"][BLOCK], 1, self.window)]
 
     def _run(self, rows: Floats, scores: Floats, learn: bool) -> None:
         _run(rows, scores, self._nothing, learn, self.window, self.tail, *self._state.values())

@@ -4,12 +4,13 @@ A *grid* is an array [2, dims]: each dimension's mean, then its standard deviati
 """
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from motewatch.core.arrays import Array, Floats, Ints
 from motewatch.core.kernel import kernel
-from motewatch.streams.base import StreamModel, record
+from motewatch.streams.base import Indices, StreamModel, record
 
 SHIFT = 8.0
 """The grid reaches this many deviations to each side of the mean."""
@@ -17,6 +18,8 @@ SHIFT = 8.0
 EPOCHS = 5
 RELEARN_SHARE = 0.2
 OUTSIDE = -1
+
+Total = TypeVar("Total", float, Floats)
 
 
 @kernel
@@ -116,7 +119,7 @@ def least_total(found: Floats) -> int:
 
 
 @kernel
-def oddness(total: float, least: int) -> float:
+def oddness(total: Total, least: int) -> Total:
     """A score that passes 1 exactly when ``total`` is below ``least``."""
     return (least + 0.5) / (total + 1)
 
@@ -233,6 +236,15 @@ class HyperGrid(StreamModel):
                 kept=0, fresh=0, wait=0, checked=0, flagged=0, cells=0, least=1, side=1.0
             ),
         }
+
+    def _indices(self) -> Indices:
+        counters = self._state["counters"]
+        return [
+            (counters["cells"], 0, self.sample),
+            (counters["checked"], 0, self.sample // EPOCHS - 1),
+            (counters["fresh"], 0, np.inf),
+            (counters["kept"] - counters["fresh"], 0, np.inf),
+        ]
 
     def _run(self, rows: Floats, scores: Floats, learn: bool) -> None:
         _run(rows, scores, learn, self.stride, *self._state.values())

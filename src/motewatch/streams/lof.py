@@ -11,7 +11,7 @@ import numpy as np
 
 from motewatch.core.arrays import Array, Floats, Ints
 from motewatch.core.kernel import kernel
-from motewatch.streams.base import StreamModel, record
+from motewatch.streams.base import Indices, StreamModel, record
 
 # Rows of the table that describes the slots. RADIUS bounds the neighbourhood. K_DISTANCE is the
 # same, but never less than the gap to the nearest different reading.
@@ -231,6 +231,16 @@ class SlidingLOF(StreamModel):
             "ring": np.zeros(self.window, np.int64),
             "counters": record(seen=0, spare=0),
         }
+
+    def _indices(self) -> Indices:
+        _, slots, near, _, ring, counters = self._state.values()
+        return [
+            *((slot, 0, self.window) for slot in (near, ring, counters["spare"])),
+            (slots[LISTED], 0, near.shape[1]),
+            (slots[COPIES].sum(keepdims=True), 0, self.window),
+            (slots[COPIES], 0, self.window),
+            (counters["seen"], 0, np.inf),
+        ]
 
     def _run(self, rows: Floats, scores: Floats, learn: bool) -> None:
         _run(rows, scores, learn, self.n_neighbors, *self._state.values())

@@ -161,7 +161,7 @@ def _make_room(table: Floats, state: Array, radii: Floats, window: int, work: Fl
             bump[row] = table[row, i]
         partners[i], gaps[i] = _nearest(table, size, bump, radii, window, i, work)
     for _ in range(max(size // 8, 1)):
-        i = gaps.argmin()
+        i = int(gaps.argmin())
         if gaps[i] == np.inf:
             break
         partner = partners[i]

@@ -38,7 +38,9 @@ class Pool:
     def empty(cls, dims: int, centers: int, radius: float, window: int = FOREVER) -> "Pool":
         """A pool that forgets kernels ``window`` steps after their time, if ever."""
         counters = record(seen=0, size=0, oldest=np.inf, reach=0.0, due=0, random=1)
-        return cls(np.zeros((2 + 2 * dims, centers)), counters, np.full(dims, radius), window)
+        return cls(
+            np.zeros((2 + 2 * dims, centers)), counters, np.full(dims, float(radius)), window
+        )
 
     def __len__(self) -> int:
         return int(self.counters["size"][0])

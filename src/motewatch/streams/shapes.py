@@ -358,7 +358,7 @@ def _close_day(
     distance = _from_profile(days, medoids, day, band)
     score = distance / now["day_limit"]
     if not learn:
-        return score
+        return float(score)
     if now["days"]:
         history[(now["days"] - 1) % len(history)] = distance
         if now["days"] >= 5:
@@ -368,9 +368,10 @@ def _close_day(
     now["days"] += 1
     for block in range(blocks):
         days[slot, block] = day[block]
-    for other in range(min(now["days"], len(days))):
+    count = min(int(now["days"]), len(days))
+    for other in range(count):
         apart[slot, other] = apart[other, slot] = dtw(day, days[other], band, work)
-    _choose_medoids(apart, min(now["days"], len(days)), medoids)
+    _choose_medoids(apart, count, medoids)
     return float(score)
 
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from motewatch.core.arrays import Array, Floats
 from motewatch.streams import shapes
-from motewatch.streams.base import StreamModel, record
+from motewatch.streams.base import Indices, StreamModel, record
 
 BLOCKS = 24
 _SUMS = ("n", "a", "b", "y", "aa", "bb", "ab", "ay", "by")  # Over steps y and the two before.
@@ -75,6 +75,15 @@ class TwoChannel(StreamModel):
                 day_limit=np.nan,
             ),
         }
+
+    def _indices(self) -> Indices:
+        counters = self._state["counters"]
+        return [
+            (counters["judged"], 0, len(self._state["residuals"]) - 1),
+            (counters["clock"], 0, self.period - 1),
+            (counters["days"], 0, np.inf),
+            (self._state["medoids"], -1, self.days - 1),
+        ]
 
     def _run(self, rows: Floats, scores: Floats, learn: bool) -> None:
         settings = self.period, self.deviations

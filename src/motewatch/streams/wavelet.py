@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from motewatch.core.arrays import Array, Floats
 from motewatch.core.errors import InputError
 from motewatch.streams import shapes
-from motewatch.streams.base import StreamModel, record
+from motewatch.streams.base import Indices, StreamModel, record
 
 
 def dtw_distance(first: ArrayLike, second: ArrayLike, band: int | None = None) -> float:
@@ -72,6 +72,9 @@ class WaveletOutliers(StreamModel):
             "counters": record(**shapes.RESIDUAL_COUNTERS),
         }
 
+    def _indices(self) -> Indices:
+        return [(self._state["counters"]["judged"], 0, self.window - 1)]
+
     def _run(self, rows: Floats, scores: Floats, learn: bool) -> None:
         shapes.run_wavelet(rows, scores, learn, self.threshold, *self._state.values())
 
@@ -123,6 +126,10 @@ class WarpingOutliers(StreamModel):
                 place=0, wait=self.length, kept=0, limit=self.limit or np.nan, score=np.nan
             ),
         }
+
+    def _indices(self) -> Indices:
+        counters = self._state["counters"]
+        return [(counters["place"], 0, self.length - 1), (counters["kept"], 0, np.inf)]
 
     def _run(self, rows: Floats, scores: Floats, learn: bool) -> None:
         shapes.run_warping(rows, scores, learn, self._settings, *self._state.values())

@@ -30,7 +30,9 @@ class Bayes(Protocol):
         super().__init__(setup)
         require("ratio", ratio, 1e-12, 1)
         self.classes, self.neighbors, self.ratio = classes, neighbors, ratio
-        self.model()
+        self.model()  # Refuses bad options.
+        topology = setup.topology
+        self.heeded = [topology.siblings(s)[:neighbors] for s in range(topology.sensor_count)]
 
     def model(self) -> ContextBayes:
         """A sensor's model."""
@@ -46,11 +48,8 @@ class _Sensor(Node):
     def __init__(self, port: Port, protocol: Bayes) -> None:
         super().__init__(port, protocol.setup)
         self.model = protocol.model()
-        self.heeded = port.siblings[: protocol.neighbors]
-        nearest = self.setup.topology.siblings
-        self.listeners = [
-            s for s in port.siblings if port.address in nearest(s)[: protocol.neighbors]
-        ]
+        self.heeded = protocol.heeded[port.address]
+        self.listeners = [s for s in port.siblings if port.address in protocol.heeded[s]]
 
     def sense(self, start: int, values: Floats) -> None:
         self.start, self.rows = start, np.full((len(values), self.model.width), np.nan)

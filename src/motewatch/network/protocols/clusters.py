@@ -104,7 +104,7 @@ class _Leaf(_Summariser):
         self.conclude(self.input_scores(message))
 
     def conclude(self, known_scores: Floats) -> None:
-        scores = np.full(len(self.known), np.nan)
+        scores = np.full(self.known.shape, np.nan)
         scores[self.known] = known_scores
         self.port.log_scores(self.start, scores)
         self.port.alert(self.start + np.flatnonzero(scores > 0), packed=True)

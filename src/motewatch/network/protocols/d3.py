@@ -101,10 +101,10 @@ class D3(Protocol):
         level = self.level if level is None else level
 
         def judge(address: int) -> None:
-            rows = list(topology.members[address])
+            rows = np.array(topology.members[address])
             # A lone sensor's window is counted in readings, a cell's in steps.
             known = ~np.isnan(readings[rows]).any(axis=(0, 2))
-            steps = np.arange(len(known)) if level else np.flatnonzero(known)
+            steps = np.arange(known.size) if level else np.flatnonzero(known)
             found = distance_outliers(readings[rows][:, steps], *settings)
             found[:, : self.warmup] = False
             flags[np.ix_(rows, steps)] = found
@@ -168,7 +168,7 @@ class _Leaf(_Reporter):
         scores = self.model.update(readings)
         self.port.log_scores(start, scores)
         known = ~np.isnan(readings).any(axis=1)
-        self.missed += len(known) - int(np.count_nonzero(known))
+        self.missed += known.size - int(np.count_nonzero(known))
         doublings = self.wanted_doublings(scores)
         sent = np.flatnonzero(known & (np.ldexp(self.port.rng.random(len(scores)), doublings) < 1))
         if len(sent):

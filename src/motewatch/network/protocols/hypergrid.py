@@ -60,7 +60,7 @@ class _Member(Node):
         self.version, self.side, self.least = 0, 1.0, 1
         self.grid = np.ones((2, self.setup.dimensions))
         self.codes = self.counts = np.zeros(0, np.int64)
-        self.latest = np.zeros((0, self.setup.dimensions))
+        self.latest: Floats = np.zeros((0, self.setup.dimensions))
         self.samples: deque[Floats] = deque(maxlen=hypergrid.EPOCHS)
         self.sampled = False  # Whether the newest sample is from the latest epoch.
 
@@ -73,7 +73,7 @@ class _Member(Node):
             scores = hypergrid.oddness(self.totals(readings), self.least)
             self.port.log_scores(start, scores)
             self.port.alert(start + np.flatnonzero(scores > 1), packed=True)
-            flagged = np.count_nonzero(scores > 1)
+            flagged = int(np.count_nonzero(scores > 1))
         self.latest = readings[~np.isnan(readings).any(axis=1)]
         self.sampled = False
         if not len(self.latest):
