@@ -58,6 +58,15 @@ def test_a_lone_sensor_is_scored_or_told_why_not(name):
         assert run_method(name, recording()[2:3])[0].shape == (1, 1500)
 
 
+@pytest.mark.parametrize("name", ["d3", "distance", "local-hypergrid", "local-wavelet"])
+def test_the_first_readings_are_judged_too(name):
+    values = recording()
+    values[4, 10] = 40
+    scores, flags = run_method(name, values)
+    assert flags[4, 10]
+    np.testing.assert_array_equal(np.isnan(scores), np.isnan(values))
+
+
 def test_verdicts_on_a_span_land_on_that_span():
     for name, start, stop in [("dtw", 1195, 1310), ("two-channel", 1152, 1344)]:
         flagged = np.flatnonzero(run_method(name, recording())[1][2, 1000:]) + 1000

@@ -56,11 +56,24 @@ def run_method(name: str, values: Floats, positions: Floats | None = None) -> tu
     places = None if positions is None else np.asarray(positions, float)[heard]
     if places is None or not np.isfinite(places).all():
         places = _likeness(readings)
-    scores[heard], flags[heard] = method(readings, places)
+    scores[heard], flags[heard] = _from_the_start(method, readings, places)
     flags &= np.isfinite(values)
     # A protocol's verdict can come from another node than the score did.
     scores = np.where(flags, np.fmax(scores, 1 + 1e-6), np.minimum(scores, 1))
     return np.where(np.isfinite(values), np.clip(scores, 0, FARTHEST), np.nan), flags
+
+
+def _from_the_start(method: Method, readings: Floats, places: Floats) -> tuple[Floats, Bools]:
+    """Run ``method``, and judge what it spent on warming up by a short run backwards in time."""
+    scores, flags = method(readings, places)
+    unseen = np.logical_and.accumulate(np.isnan(scores) & ~flags, axis=1)
+    warmup = int(np.median(unseen.sum(axis=1)))
+    if 0 < warmup < readings.shape[1]:
+        head = np.s_[:, : 10 * warmup]
+        found = method(np.ascontiguousarray(readings[head][:, ::-1]), places)
+        np.copyto(scores[head], found[0][:, ::-1], where=unseen[head])
+        np.copyto(flags[head], found[1][:, ::-1], where=unseen[head])
+    return scores, flags
 
 
 def _standardised(values: Floats) -> Floats:
