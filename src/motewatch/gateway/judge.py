@@ -15,6 +15,7 @@ from motewatch.diagnosis.schema import FLAGGED
 from motewatch.gateway.clock import FleetClock
 from motewatch.gateway.records import READING, VERDICT, Names, plain_rows, unjudged, unpack
 from motewatch.gateway.replay import advance, next_entries, restore
+from motewatch.gateway.site import Site
 from motewatch.gateway.store import Store, count, get_setting, now_micros, put_setting, snapshot
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,7 @@ class _Step:
     through: int
     readings: int
     tick: int | None
+    site: str | None
     failed: bool
     verdicts: Array
     incidents: list[dict[str, Any]]
@@ -99,6 +101,8 @@ class Judge:
             entries = next_entries(db, self._through)
             self._names.refresh(db)
             newest = db.execute("SELECT max(id) FROM journal").fetchone()[0] or 0
+            # Positions and units seldom change, so they are passed on once to a checkpoint.
+            site = Site.of(db).dumps() if entries and not self._readings else None
         records = unpack((entry.records for entry in entries), READING)
         through = entries[-1].id if entries else self._through
         if entries:
@@ -111,9 +115,9 @@ class Judge:
         if not entries and (tick is None or abs(now - self._last_step) < pause):
             return None
         try:
-            decided, changes = advance(self._monitor, self._names, records, tick)
+            decided, changes = advance(self._monitor, self._names, records, tick, site)
             verdicts = np.concatenate([self._names.records(frame) for frame in decided])
-            return _Step(through, len(records), tick, False, verdicts, plain_rows(changes))
+            return _Step(through, len(records), tick, site, False, verdicts, plain_rows(changes))
         except Exception:
             # The same readings would fail after every restart, and stop all that follow them.
             log.exception("the monitor failed; %d readings are kept unjudged", len(records))
@@ -121,12 +125,13 @@ class Judge:
                 restored = restore(db, self._names)
             assert restored is not None
             self._monitor = restored[0]
-            return _Step(through, len(records), None, True, unjudged(records), [])
+            return _Step(through, len(records), None, None, True, unjudged(records), [])
 
     def _record(self, db: sqlite3.Connection, step: _Step) -> None:
         now, verdicts = now_micros(), step.verdicts
         db.execute(
-            "INSERT INTO steps VALUES (NULL, ?, ?, ?)", (step.through, step.tick, step.failed)
+            "INSERT INTO steps VALUES (NULL, ?, ?, ?, ?)",
+            (step.through, step.tick, step.site, step.failed),
         )
         put_setting(db, "clock", self._clock.time(self._last_call))
         if len(verdicts):

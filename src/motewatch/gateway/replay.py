@@ -6,7 +6,7 @@ any moment the rebuilt monitor has given out exactly what the store holds.
 """
 
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
 
@@ -15,6 +15,7 @@ import polars as pl
 from motewatch.api.monitor import Monitor
 from motewatch.core.arrays import Array
 from motewatch.gateway.records import READING, Names, unpack
+from motewatch.gateway.site import Site
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 STEP_READINGS = 200_000
@@ -41,12 +42,16 @@ def next_entries(db: sqlite3.Connection, after: int) -> list[Entry]:
 
 
 def advance(
-    monitor: Monitor, names: Names, records: Array, tick: int | None
+    monitor: Monitor, names: Names, records: Array, tick: int | None, site: str | None
 ) -> tuple[list[pl.DataFrame], pl.DataFrame]:
     """Make one step's calls; return the readings decided and the incidents that changed."""
     decided = []
     if len(records):
-        decided.append(monitor.update(names.readings(records)))
+        readings = names.readings(records)
+        if site is not None:
+            known = Site.loads(site)
+            readings = replace(readings, positions=known.positions, units=known.units)
+        decided.append(monitor.update(readings))
     if tick is not None:
         decided.append(monitor.tick(_EPOCH + timedelta(microseconds=tick)))
     return decided, monitor.take_changes()
@@ -59,9 +64,9 @@ def restore(db: sqlite3.Connection, names: Names) -> tuple[Monitor, int] | None:
         return None
     monitor, after = Monitor.load(BytesIO(saved[0])), 0
     query = "SELECT records FROM journal WHERE id > ? AND id <= ? ORDER BY id"
-    for through, tick, failed in db.execute("SELECT through, tick, failed FROM steps ORDER BY id"):
+    for _, through, tick, site, failed in db.execute("SELECT * FROM steps ORDER BY id"):
         if not failed:
             blobs = (row[0] for row in db.execute(query, (after, through)))
-            advance(monitor, names, unpack(blobs, READING), tick)
+            advance(monitor, names, unpack(blobs, READING), tick, site)
         after = through
     return monitor, after

@@ -14,13 +14,14 @@ from motewatch.diagnosis.aggregates import aggregate
 from motewatch.diagnosis.trust import rate_sensors
 from motewatch.gateway.records import READING, VERDICT, Names, incidents_frame, unpack
 from motewatch.gateway.replay import advance, next_entries, restore
-from motewatch.gateway.store import get_setting, snapshot
+from motewatch.gateway.site import Site
+from motewatch.gateway.store import snapshot
 from motewatch.readings.payloads_records import read_time
-from motewatch.readings.positions import read_positions
 
 RECENT_READINGS = 300_000
 RECENT_INCIDENTS = 2_000
 _RECENT_STEPS = 50_000
+_WEIGHTS = {"event": 0.3, "dropout": 0.1}  # Of a reading, when incidents are ranked.
 
 
 def read_store(
@@ -44,7 +45,7 @@ def read_store(
         parts = [part[(part["time"] >= first) & (part["time"] < stop)] for part in parts + rest]
         records = np.concatenate([unpack([], VERDICT), *parts])
         del parts
-        incidents = pl.concat([stored, *changes], how="vertical_relaxed").unique("id", keep="last")
+        incidents = pl.concat([stored, *changes]).unique("id", keep="last")
         incidents = incidents.filter(
             pl.col("end").dt.epoch("us") >= first, pl.col("start").dt.epoch("us") < stop
         )
@@ -59,10 +60,11 @@ def _finish(db: sqlite3.Connection, names: Names) -> tuple[list[Array], list[pl.
     if (restored := restore(db, names)) is None:
         return [], []  # The gateway has not yet begun to listen.
     monitor, after = restored
-    verdicts, changes = [], []
+    verdicts: list[Array] = []
+    changes = []
     while entries := next_entries(db, after):
         records, after = unpack((entry.records for entry in entries), READING), entries[-1].id
-        decided, changed = advance(monitor, names, records, None)
+        decided, changed = advance(monitor, names, records, None, Site.of(db).dumps())
         verdicts += map(names.records, decided)
         changes.append(changed)
     verdicts.append(names.records(monitor.flush()))
@@ -93,20 +95,12 @@ def _result(
     db: sqlite3.Connection, readings: pl.DataFrame, incidents: pl.DataFrame, notes: Sequence[str]
 ) -> ScanResult:
     readings = readings.sort("variable", "time", "sensor", maintain_order=True)
-    incidents = incidents.sort("readings", "id", descending=[True, False])
+    weight = pl.col("kind").replace_strict(_WEIGHTS, default=1.0)
+    incidents = incidents.sort(-weight * pl.col("readings") * pl.col("confidence"), "id")
     if "open" in incidents.columns:
         incidents = incidents.sort("open", descending=True, maintain_order=True)
     sensors = rate_sensors(readings, incidents)
-    units = dict(db.execute("SELECT * FROM units"))
+    site = Site.of(db)
     return ScanResult(
-        readings, incidents, sensors, aggregate(readings), _positions(db), units, list(notes)
+        readings, incidents, sensors, aggregate(readings), site.positions, site.units, list(notes)
     )
-
-
-def _positions(db: sqlite3.Connection) -> pl.DataFrame | None:
-    """Those that the operator gave, or else those that the devices have reported."""
-    if given := get_setting(db, "positions"):
-        return pl.DataFrame(given)
-    if reported := db.execute("SELECT * FROM places").fetchall():
-        return read_positions(pl.DataFrame(reported, ["sensor", "lat", "lon"], orient="row"))
-    return None

@@ -171,7 +171,7 @@ class Subscriber:
         log.info("subscribed to %s at %s", ", ".join(self._topics), self._broker)
 
     def _on_message(self, client: Client, _: object, received: MQTTMessage) -> None:
-        body = received.payload
+        body = bytes(received.payload)
         try:
             topic = received.topic
         except UnicodeDecodeError:

@@ -14,6 +14,7 @@ import polars as pl
 
 from motewatch.core.errors import InputError
 from motewatch.readings import ReadOptions, read_readings
+from motewatch.readings.file_names import UNNAMED_SENSOR
 from motewatch.readings.line_protocol import is_line_protocol, parse_line_protocol
 from motewatch.readings.names import tidy_unit
 from motewatch.readings.payloads_records import (
@@ -183,9 +184,7 @@ def _read_table(reader: RecordReader, body: bytes, sensor: str | None) -> None:
     frame, value = readings.frame, pl.col("value")
     if frame.height > MOST_ROWS:
         raise InputError(f"a message may hold at most {MOST_ROWS:,} readings")
-    names = pl.col("sensor").cast(pl.String)
-    if sensor and frame["sensor"].n_unique() == 1:
-        names = pl.lit(sensor)
+    names = pl.col("sensor").cast(pl.String).replace(UNNAMED_SENSOR, sensor or UNNAMED_SENSOR)
     frame = frame.select(
         pl.col("time").dt.epoch("us"),
         names.alias("sensor"),
