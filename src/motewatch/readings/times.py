@@ -151,7 +151,10 @@ def _from_numbers(column: pl.Series) -> Times | None:
     def from_cells(cells: pl.Expr) -> pl.Expr:
         return convert(number(cells))
 
-    return Times(_apply(column, from_cells), from_cells, assumed)
+    values = _apply(column, from_cells)
+    if values.dtype == pl.Datetime("ns", "UTC") and not (values.to_physical() % 1000).max():
+        values = values.dt.cast_time_unit("us")
+    return Times(values, from_cells, assumed)
 
 
 _Rule = tuple[Callable[[pl.Expr], pl.Expr], str]

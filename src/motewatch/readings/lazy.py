@@ -1,0 +1,213 @@
+"""Describe how to read an archive without reading it into memory."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from motewatch.core.errors import InputError
+from motewatch.readings import ids, zones
+from motewatch.readings.bulk import preview
+from motewatch.readings.channels import Channel
+from motewatch.readings.delimited import HALF_WRITTEN
+from motewatch.readings.layout import EMPTY, find_layout
+from motewatch.readings.load import PARQUET, declare_missing, naming, sources_of
+from motewatch.readings.notes import counted, merge, sentence
+from motewatch.readings.numbers import is_stray, to_number, without_missing
+from motewatch.readings.options import ReadOptions
+from motewatch.readings.parts import name_from_files
+from motewatch.readings.records import is_records
+from motewatch.readings.sheet import NoReadingsError, Sheet
+from motewatch.readings.sources import Source, is_packed
+from motewatch.readings.stack import common_time, name_variables
+from motewatch.readings.tidy import Part, Piece
+
+_HEAD_ROWS = 20_000
+_SPREAD_ROWS = 50_000
+
+
+@dataclass(frozen=True, slots=True)
+class _Scan:
+    """A file's rows, and the part that a sample of them gives."""
+
+    rows: pl.LazyFrame
+    part: Part
+
+
+def _open(source: Source, options: ReadOptions) -> tuple[pl.LazyFrame, Sheet]:
+    start = source.read(4096)
+    if start.startswith(PARQUET):
+        rows = pl.scan_parquet(source.handle, glob=False, hive_partitioning=False)
+        return rows, Sheet(pl.DataFrame(), source, "Parquet")
+    plain = not is_packed(source) and not is_records(start.decode(errors="replace"))
+    if not plain or (first := preview(source, options)) is None:
+        raise InputError(
+            "an archive must be Parquet or plain UTF-8 CSV; convert it, or scan it in memory"
+        )
+    rows = first.scan({}, {}).select(first.opening.header.names)
+    rows = rows.select(pl.all().str.strip_chars().replace("", None))
+    if first.half_written():
+        rows = rows.head(rows.select(pl.len()).collect().item() - 1)
+        first.sheet.notes.append(HALF_WRITTEN)
+    return rows.filter(pl.any_horizontal(pl.all().is_not_null())), first.sheet
+
+
+def _sample(rows: pl.LazyFrame) -> pl.DataFrame:
+    """Return the first rows, which show how ids go together, and others from all over."""
+    head = rows.head(_HEAD_ROWS).collect()
+    if len(head) < _HEAD_ROWS:
+        return head
+    count = rows.select(pl.len()).collect(engine="streaming").item()
+    step = (count // _SPREAD_ROWS) | 1
+    later = rows.with_row_index("\0row").filter(pl.col("\0row") >= _HEAD_ROWS)
+    spread = later.filter(pl.col("\0row") % step == 0).drop("\0row")
+    return pl.concat([head, spread.collect(engine="streaming")])
+
+
+def _scan(source: Source, options: ReadOptions) -> _Scan:
+    rows, sheet = _open(source, options)
+    sheet.frame = _sample(rows)
+    if not len(sheet.frame):
+        raise NoReadingsError("it has no rows of data")
+    layout = find_layout(declare_missing(sheet), options)
+    if layout.unit and sheet.frame[layout.unit].n_unique() > 1 and not layout.variable:
+        raise InputError(f"the values are in several units; add --variable-column {layout.unit}")
+    if unseen := layout.left_out.pop(EMPTY, None):
+        layout.left_out["columns without values in a sample of the rows"] = unseen
+    part = Part(sheet, layout, layout.time.times.values, None, notes=sheet.notes + layout.notes())
+    if layout.sensor:
+        part.sensors = ids.encode(sheet.frame[layout.sensor[-1]], trim=sheet.written)
+    part.pieces = [_piece(channel) for channel in layout.channels]
+    if not part.pieces:
+        raise NoReadingsError("a sample of its rows has no values")
+    part.times = part.times.clear()
+    sheet.frame = sheet.frame.clear()  # Only the types are needed, and there may be many files.
+    return _Scan(rows, part)
+
+
+def _piece(channel: Channel) -> Piece:
+    sensors = [] if channel.sensor is None else [channel.sensor]
+    return Piece(channel.column, channel.variable, channel.unit, None, pl.Series(), sensors, None)
+
+
+def _time(part: Part, options: ReadOptions) -> pl.Expr:
+    time = part.layout.time
+    cells = time.times.convert(time.cells)
+    if zones.zone_of(time.times.values):
+        return cells.dt.convert_time_zone(options.timezone) if options.timezone else cells
+    if options.timezone:
+        return cells.dt.replace_time_zone(
+            options.timezone, ambiguous="earliest", non_existent="null"
+        )
+    offset = time.offset_minutes
+    return cells if offset is None else zones.at_offset(cells, offset)
+
+
+def _number(part: Part, column: str) -> pl.Expr:
+    style = part.layout.styles[column]
+    if ids.is_text(part.sheet.frame[column]):
+        return to_number(pl.col(column).cast(pl.String), style)
+    return without_missing(pl.col(column).cast(pl.Float64), style.missing)
+
+
+def _keys(part: Part, time: pl.Expr) -> dict[str, pl.Expr]:
+    sheet, layout = part.sheet, part.layout
+    keys = {"time": time}
+    if layout.sensor:
+        keys["sensor"] = layout.sensor_text(sheet)
+    if layout.variable:
+        dtype = sheet.frame[layout.variable].dtype
+        keys["variable"] = ids.id_text(pl.col(layout.variable), dtype, trim=sheet.written)
+    return keys
+
+
+def _count_losses(scan: _Scan, keys: dict[str, pl.Expr]) -> None:
+    part = scan.part
+    strays = [
+        is_stray(pl.col(name).cast(pl.String), _number(part, name), style).sum()
+        for name, style in part.layout.styles.items()
+        if ids.is_text(part.sheet.frame[name])
+    ]
+    lost = pl.any_horizontal(key.is_null() for key in keys.values()).sum()
+    counts = scan.rows.select(lost=lost, stray=pl.sum_horizontal(pl.lit(0), *strays))
+    rows, cells = counts.collect(engine="streaming").row(0)
+    if rows:
+        part.notes.append(f"left out {counted(rows, 'row')} without a readable time or an id")
+    if cells:
+        part.notes.append(f"read {counted(cells, 'cell')} of stray text as missing")
+
+
+def _tidy(scan: _Scan, keys: dict[str, pl.Expr], *, stacked: bool) -> pl.LazyFrame:
+    part = scan.part
+    values = {str(place): _number(part, piece.column) for place, piece in enumerate(part.pieces)}
+    rows = scan.rows.select(**keys, **values).drop_nulls(list(keys))
+    if "sensor" not in keys and not part.layout.wide:
+        rows = rows.with_columns(sensor=pl.lit(part.pieces[0].sensors[0]))
+    pieces = dict(zip(values, part.pieces, strict=True))
+    if not stacked:
+        named = (pl.col(place).alias(piece.variable) for place, piece in pieces.items())
+        return rows.select("time", "sensor", *named)
+    index = [name for name in rows.collect_schema() if name not in values]
+    rows = rows.unpivot(list(values), index=index, variable_name="column")
+    column = pl.col("column")
+    variable = column.replace_strict({place: piece.variable for place, piece in pieces.items()})
+    if "variable" in keys:
+        several = pl.concat_str("variable", variable, separator=" ")
+        variable = several if len(pieces) > 1 else pl.col("variable")
+    sensor = pl.col("sensor")
+    if part.layout.wide:
+        sensor = column.replace_strict({place: piece.sensors[0] for place, piece in pieces.items()})
+    return rows.select("time", sensor.alias("sensor"), variable.alias("variable"), "value")
+
+
+def _needs_stacking(part: Part) -> bool:
+    clash = any(piece.variable in ("time", "sensor", "variable") for piece in part.pieces)
+    return part.layout.wide or bool(part.layout.variable) or clash
+
+
+def scan_lazily(paths: Any, options: ReadOptions | None = None) -> tuple[pl.LazyFrame, list[str]]:
+    """Plan the reading of Parquet and plain UTF-8 CSV files of any size.
+
+    The layout is worked out as by ``read_readings``, from a sample. Each file is streamed to take
+    that sample and to count what cannot be read.
+
+    Returns
+    -------
+    rows
+        ``time``, ``sensor`` (String) and a Float64 column for each variable. If any file is wide
+        or has a column of variable names: ``time``, ``sensor``, ``variable`` (String), ``value``.
+        Missing values are null, even for a sensor that never reports the variable.
+    notes
+        Sentences on what was assumed, left out or counted.
+    """
+    options = options or ReadOptions()
+    if options.timezone:
+        zones.check_zone(options.timezone)
+    scans, skipped = [], []
+    for source in sources_of(paths):
+        try:
+            with naming(source.label):
+                scans.append(_scan(source, options))
+        except NoReadingsError as error:
+            if not source.found:
+                raise
+            skipped.append(error)
+    if not scans:
+        raise skipped[0]
+    parts = [scan.part for scan in scans]
+    notes = [f"skipped {error}" for error in skipped] + name_from_files(parts, ())
+    notes += name_variables([piece for part in parts for piece in part.pieces])[1]
+    times = [_time(part, options) for part in parts]
+    types = {
+        scan.part.sheet.label: scan.rows.select(time).collect_schema().dtypes()[0]
+        for scan, time in zip(scans, times, strict=True)
+    }
+    common, stacked = common_time(types), any(map(_needs_stacking, parts))
+    frames = []
+    for scan, time in zip(scans, times, strict=True):
+        keys = _keys(scan.part, time.cast(common))
+        with naming(scan.part.sheet.label):
+            _count_losses(scan, keys)
+        frames.append(_tidy(scan, keys, stacked=stacked))
+    said = merge((part.sheet.label, part.notes) for part in parts)
+    return pl.concat(frames, how="diagonal"), said + [sentence(note) for note in notes]
