@@ -118,9 +118,11 @@ class Port:
         self._probe.log(row, slice(start, start + len(scores)), scores)
 
     def forgery(self, steps: Ints) -> Floats:
-        """What this office's holder adds to its aggregates at each step, if compromised."""
-        added = np.zeros(len(steps))
+        """What this office's holder, if compromised, adds to each step's mean, min and max."""
+        added = np.zeros((len(steps), 3))
         for attack in self._probe.attacks:
             if attack.aggregator and attack.sensor == self.host:
-                added[(attack.start <= steps) & (steps < attack.stop)] += attack.offset
+                forged = [attack.only in (None, name) for name in ("mean", "min", "max")]
+                during = (attack.start <= steps) & (steps < attack.stop)
+                added += attack.offset * np.outer(during, forged)
         return added

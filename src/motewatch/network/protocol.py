@@ -1,9 +1,9 @@
 """The interface of a protocol: a program for sensors, one for leaders and one for the sink.
 
 Time passes in rounds of `Protocol.round_steps`. In each, every live sensor gets its readings
-through `Node.sense`. Then `Node.end_round` runs on the sensors, on each tier of leaders from
-the bottom, and on the sink. Messages, and the replies they provoke, are delivered between
-those stages. `motewatch.network.protocols.central` is the shortest example.
+through `Node.sense`. Then `Node.consult` and `Node.end_round` run on the sensors, on each tier
+of leaders from the bottom, and on the sink. Messages, and the replies they provoke, are delivered
+between those stages. `motewatch.network.protocols.central` is the shortest example.
 """
 
 from abc import ABC, abstractmethod
@@ -61,6 +61,9 @@ class Node:
 
     def receive(self, message: Message) -> None:
         """Handle records from another node."""
+
+    def consult(self, start: int, stop: int) -> None:
+        """Ask other nodes about the round. Their replies arrive before `end_round`."""
 
     def end_round(self, start: int, stop: int) -> None:
         """Act on the round of steps ``start:stop``, once the tiers below have."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from motewatch.core.errors import InputError
 
@@ -11,7 +12,7 @@ class Attack:
     """A sensor that adds ``offset`` over steps ``start:stop``.
 
     A leaf falsifies its own readings. An ``aggregator`` reads honestly, and falsifies the
-    aggregates of any cell that it leads.
+    mean, minimum and maximum of any cell that it leads, or ``only`` one of them.
     """
 
     sensor: int
@@ -19,6 +20,7 @@ class Attack:
     stop: int
     offset: float
     aggregator: bool = False
+    only: Literal["mean", "min", "max"] | None = None
 
 
 @dataclass(frozen=True)

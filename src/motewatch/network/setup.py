@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -30,8 +31,8 @@ class Setup:
         The usual scatter of a reading about its signal, and the smallest change; both above 0.
     tolerance, confidence
         How far the sink's copy of a reading may be off, and how surely for probabilistic answers.
-    number
-        The type that carries a reading: ``"f4"``, or ``"f8"`` where that would be too coarse.
+    largest
+        The greatest magnitude of a reading.
     judge
         The sink's offline detector, from [sensors, steps, dimensions] to flags and scores.
     """
@@ -43,7 +44,7 @@ class Setup:
     noise: Floats
     resolution: Floats
     tolerance: float
-    number: str = "f4"
+    largest: float
     confidence: float = 0.95
     step_seconds: float = 60.0
     radio: Radio = RADIOS["802.15.4"]
@@ -73,14 +74,25 @@ class Setup:
             low, span = np.full_like(low, bounds[0]), np.full_like(low, bounds[1] - bounds[0])
         if tolerance is None:
             tolerance = float(f"{max(0.02 * span[0], 2 * noise[0]):.0e}")
-        rounding = np.nanmax(np.abs(readings)) * float(np.finfo(np.float32).eps)
-        number = "f4" if rounding <= min(tolerance, resolution.min()) / 16 else "f8"
+        largest = float(np.max(np.abs(readings), where=np.isfinite(readings), initial=0))
         topology = topology or Topology.grid(len(readings))
-        return cls(topology, readings.shape[1], low, span, noise, resolution, tolerance, number)
+        return cls(topology, readings.shape[1], low, span, noise, resolution, tolerance, largest)
 
     @property
     def dimensions(self) -> int:
         return len(self.low)
+
+    @cached_property
+    def rounding(self) -> float:
+        """The most that a reading changes by being sent as a `number`."""
+        single = max(self.largest, 1e-20) * float(np.finfo(np.float32).eps)
+        fine = self.largest < 1e20 and single <= min(self.tolerance, self.resolution.min()) / 64
+        return single if fine else 0.0
+
+    @property
+    def number(self) -> str:
+        """The type that carries a reading: ``"f4"``, or ``"f8"`` where that would be too coarse."""
+        return "f4" if self.rounding else "f8"
 
     def scaled(self, values: Floats) -> Floats:
         """Map the usual range of readings shaped [..., dimensions] to [0, 1]."""

@@ -160,9 +160,12 @@ class _Simulation:
                 self.nodes[sensor].sense(start, readings[sensor])
         self._deliver()
         for stage in self.stages:
-            for address in stage:
-                if self._live(address):
-                    self.nodes[address].end_round(start, stop)
+            live = [self.nodes[address] for address in stage if self._live(address)]
+            for node in live:
+                node.consult(start, stop)
+            self._deliver()
+            for node in live:
+                node.end_round(start, stop)
             self._deliver()
 
     def _deliver(self) -> None:
