@@ -145,8 +145,9 @@ class AngleDetector(Detector):
         return -np.where(np.isnan(factors), self.largest_factor_, factors)
 
     def _threshold(self, scores: Floats) -> float:
-        limit = -float(np.exp(-tail_threshold(angle_oddness(scores))))
-        return limit if np.median(scores) < 0 else 0.0
+        # The factor's fourth root is an inverse distance, and a distance has an ordinary tail.
+        distances = np.exp(angle_oddness(scores) / 4)
+        return -(tail_threshold(distances) ** -4) if np.median(scores) < 0 else 0.0
 
 
 class ABOD(AngleDetector):
@@ -244,7 +245,8 @@ class LBABOD(ABOD):
         w, ww = _in_spans(lambda at: _pair_weights(self.columns_, points[at]), len(X), 64).T
         # |v| <= w, so the far pairs move the mean by at most their sum of w^2.
         mean = (np.abs(near[:, 1]) + np.maximum(ww - near[:, 3], 0)) / w
-        return np.fmax(near[:, 2] / w - mean**2, 0)
+        bounds: Floats = np.fmax(near[:, 2] / w - mean**2, 0)
+        return bounds
 
     def _fit(self, X: Floats) -> Floats:
         wanted = check_count("n_outliers", self.n_outliers)

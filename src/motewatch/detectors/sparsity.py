@@ -189,7 +189,10 @@ class Sparsity(Detector):
             )
 
         if self.cubes_ is None:
-            return np.abs(np.min(thread_map(lowest, spans(len(self.subspaces_), 16)), axis=0))
+            highest: Floats = np.abs(
+                np.min(thread_map(lowest, spans(len(self.subspaces_), 16)), axis=0)
+            )
+            return highest
         scores = np.zeros(codes.shape[1])
         for cube, coefficient in self.cubes_.items():
             inside = np.logical_and.reduce([codes[column] == code for column, code in cube])

@@ -55,7 +55,10 @@ class OneClassSVM(Detector):
             euclidean_distances(rows[start : start + step], self.vectors_, squared=True)
             for start in range(0, len(rows), step)
         )
-        return 1 - np.concatenate([np.exp(each / -X.shape[1]) @ self.weights_ for each in squares])
+        scores: Floats = 1 - np.concatenate(
+            [np.exp(each / -X.shape[1]) @ self.weights_ for each in squares]
+        )
+        return scores
 
     def _threshold(self, scores: Floats) -> float:
         return 0.5
