@@ -3,15 +3,19 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import polars as pl
 
+from motewatch.core.errors import InputError
 from motewatch.core.output import staged, write_csv
+from motewatch.readings import Readings, check_cleaned_path, write_cleaned
+from motewatch.report.findings import counts
+from motewatch.report.page import json_values
 from motewatch.report.scan import scan_page
 
-if TYPE_CHECKING:
-    from motewatch.readings import Readings
+SUMMARY_VERSION = 1
+_TABLES = ("readings.parquet", "incidents.csv", "sensors.csv")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -45,7 +49,7 @@ class ScanResult:
     positions: pl.DataFrame | None = None
     units: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    source: "Readings | None" = None
+    source: Readings | None = None
 
     def __repr__(self) -> str:
         return (
@@ -54,9 +58,21 @@ class ScanResult:
         )
 
     @property
-    def paths(self) -> tuple[Path, ...]:
-        """The files that were scanned."""
-        return () if self.source is None else tuple(self.source.paths)
+    def files(self) -> list[Path]:
+        """The files that the readings came from."""
+        sources = [part.sheet.source for part in self.source.parts] if self.source else []
+        return list(dict.fromkeys(source.name for source in sources if source and source.name))
+
+    def summary(self) -> dict[str, Any]:
+        """Counts, sensors, incidents, units and notes as JSON values, with ISO 8601 times."""
+        return {
+            "version": SUMMARY_VERSION,
+            "counts": counts(self),
+            "sensors": json_values(self.sensors.to_dicts()),
+            "incidents": json_values(self.incidents.to_dicts()),
+            "units": dict(self.units),
+            "notes": list(self.notes),
+        }
 
     def html(self) -> str:
         """The report, as one offline page."""
@@ -67,10 +83,39 @@ class ScanResult:
 
         If anything fails, what the folder held before stays as it was.
         """
-        with staged(folder, self.paths) as scratch:
+        check_outputs(Path(folder))
+        with staged(folder, self.source.paths if self.source else ()) as scratch:
             self.readings.write_parquet(scratch / "readings.parquet")
             self.aggregates.write_parquet(scratch / "aggregates.parquet")
             write_csv(self.incidents, scratch / "incidents.csv")
             write_csv(self.sensors, scratch / "sensors.csv")
             (scratch / "report.html").write_bytes(self.html().encode())
         return Path(folder) / "report.html"
+
+    def write_cleaned(self, path: str | os.PathLike[str], *, fill: bool = True) -> None:
+        """Write the input's rows and columns as ``.csv`` or ``.xlsx``, with a flag for each value.
+
+        A flagged value gives way to its expected value or, without ``fill``, to an empty cell.
+        """
+        source = self.source or Readings(
+            self.readings.select("time", "sensor", "variable", "value")
+        )
+        write_cleaned(source, self.readings, path, fill=fill)
+
+
+def check_outputs(folder: Path, cleaned: Path | None = None) -> None:
+    """Refuse, before a scan is spent on them, places that its output could not or must not take."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: the output must be a folder, but this is a file")
+    if cleaned is not None:
+        check_cleaned_path(cleaned)
+        if cleaned.resolve() in [(folder / name).resolve() for name in _TABLES]:
+            raise InputError(f"{cleaned}: the scan writes this file; pick another --clean")
+    if (folder / "aggregates.parquet").exists() or (folder / "report.html").exists():
+        return
+    for name in _TABLES:
+        if (folder / name).is_file():
+            raise InputError(
+                f"{folder / name}: the output would replace this file, which is not from an "
+                "earlier scan; pick another --out"
+            )

@@ -44,14 +44,16 @@ def _field(rng: np.random.Generator, xy: Floats, steps: int, memory: float, reac
     waves = 12
     phases = xy @ rng.normal(0, 1 / reach, (2, waves))
     shapes = np.hstack([np.cos(phases), np.sin(phases)]) / np.sqrt(waves)
-    return shapes @ _wander(rng, 2 * waves, steps, memory)
+    field: Floats = shapes @ _wander(rng, 2 * waves, steps, memory)
+    return field
 
 
 def _positions(rng: np.random.Generator, count: int) -> Floats:
     """A rough grid, half as wide again as it is deep."""
     rows, columns = np.divmod(np.arange(count), int(np.ceil(np.sqrt(1.5 * count))))
     grid = np.column_stack([columns, rows]) + rng.uniform(0.15, 0.85, (count, 2))
-    return np.round(grid * SPACING_METRES, 1)
+    xy: Floats = np.round(grid * SPACING_METRES, 1)
+    return xy
 
 
 def _weather(

@@ -1,12 +1,13 @@
 """A scan's findings in an operator's terms, shared by the report and the terminal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
 import polars as pl
 
-from motewatch.diagnosis.schema import FLAGGED, Flag
+from motewatch.core.errors import InputError
+from motewatch.diagnosis.schema import FLAGGED, KINDS, Flag
 
 TO_VISIT = ("failed", "lying", "faulty", "silent")
 
@@ -29,7 +30,7 @@ class Scan(Protocol):
     @property
     def notes(self) -> Sequence[str]: ...
     @property
-    def paths(self) -> Sequence[Path]: ...
+    def files(self) -> Sequence[Path]: ...
 
 
 def category() -> pl.Expr:
@@ -43,6 +44,29 @@ def category() -> pl.Expr:
         .otherwise(pl.lit("fault"))
         .alias("category")
     )
+
+
+def incident_filter(names: Iterable[str]) -> pl.Expr:
+    """Select incidents by kind, by category, or as ``any``: everything but real events.
+
+    A name may be several, joined by commas.
+    """
+    known = ("any", "fault", "lie", *KINDS)
+    wanted = [part.strip().lower() for name in names for part in name.split(",")]
+    for name in wanted:
+        if name not in known:
+            raise InputError(f"{name!r} is no kind of incident; choose from {', '.join(known)}")
+    kind = pl.col("kind")
+    return kind.is_in(wanted) | category().is_in(wanted) | (kind.ne("event") & ("any" in wanted))
+
+
+def percent(share: float) -> str:
+    """A share as a percentage that rounds to neither 0 nor 100 unless it is exactly that."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.995 <= share < 1:
+        return ">99%"
+    return f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}"
 
 
 def counts(scan: Scan) -> dict[str, int]:

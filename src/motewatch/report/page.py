@@ -126,7 +126,7 @@ def _plain(value: Any, for_plotly: bool) -> Any:
         case Html():
             return value
         case str():
-            return html.escape(value, quote=False) if for_plotly else value
+            return html.escape(value, quote=False).replace("%{", "&#37;{") if for_plotly else value
         case float():
             return value if math.isfinite(value) else None
         case Mapping():
@@ -142,6 +142,11 @@ def _plain(value: Any, for_plotly: bool) -> Any:
         case date():
             return value.isoformat()
     return value
+
+
+def json_values(value: Any) -> Any:
+    """The same data as values that ``json.dumps`` writes as valid JSON."""
+    return _plain(value, for_plotly=False)
 
 
 def _json_script(value: Any, **attributes: object) -> Html:

@@ -144,7 +144,7 @@ def scan_data(scan: Scan, max_points: int = MAX_POINTS) -> dict[str, Any]:
 
 
 def _title(scan: Scan) -> str:
-    match scan.paths:
+    match scan.files:
         case []:
             return "Sensor network scan"
         case [path]:

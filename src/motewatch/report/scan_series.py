@@ -46,7 +46,8 @@ class _Store:
     def find(self, keys: Ints, times: Array, after: bool = False) -> Ints:
         """The first row of each series at, or ``after``, a time in milliseconds."""
         ticks = np.clip((times - self.origin) // self.tick + after, 0, 1 << _TICK_BITS)
-        return np.searchsorted(self.places, (keys << _TICK_BITS) + ticks.astype(np.int64))
+        rows: Ints = np.searchsorted(self.places, (keys << _TICK_BITS) + ticks.astype(np.int64))
+        return rows
 
 
 def _order(places: Ints, keys: Ints) -> Ints:
@@ -193,7 +194,7 @@ def pack_series(
     store = _arrange(readings)
     steps = _usual_steps(store)
     kept = _choose(store, incidents, steps, max_points)
-    columns = (
+    columns: tuple[Array, ...] = (
         store.places[kept] & ((1 << _TICK_BITS) - 1),
         store.values[kept],
         readings["expected"].gather(store.rows[kept]).to_numpy(),

@@ -11,7 +11,7 @@ def even_cuts(starts: Ints, stops: Ints, pieces: Ints) -> Ints:
     pieces = np.clip(pieces, 1, np.maximum(lengths, 1))
     owner = np.repeat(np.arange(len(starts)), pieces + 1)
     rank = np.arange(len(owner)) - (np.cumsum(pieces + 1) - pieces - 1)[owner]
-    return starts[owner] + lengths[owner] * rank // pieces[owner]
+    return np.asarray(starts[owner] + lengths[owner] * rank // pieces[owner], np.int64)
 
 
 def first_extremes(values: Array, cuts: Ints, extreme: np.ufunc) -> Ints:

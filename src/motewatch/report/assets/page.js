@@ -30,9 +30,13 @@ const motewatch = (() => {
     return node;
   }
 
-  /** Keep Plotly from reading a label as markup. */
+  /** Keep Plotly from reading a label as markup, or "%{" as the start of a template. */
   const plotText = (text) =>
-    String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+    String(text)
+      .replaceAll("&", "&amp;")
+      .replaceAll("<", "&lt;")
+      .replaceAll(">", "&gt;")
+      .replaceAll("%{", "&#37;{");
 
   /** Draw or redraw a figure. Pass users' text through `plotText`. */
   const plot = (node, traces, layout = {}, options = {}) =>

@@ -26,12 +26,11 @@ function mapTraces(model) {
   const labelled = new Set(
     placed.length <= LABELLED_SENSORS ? placed : placed.filter(({ visit }) => visit).slice(0, 20),
   );
-  const witnessed = placed.filter(({ incidents }) =>
-    incidents.some(({ kind }) => kind === "event"),
-  );
+  const events = model.incidents.filter(({ kind }) => kind === "event");
+  const witnessed = events[0]?.sensors.filter(hasPlace) ?? [];
   const halo = {
     ...places(witnessed),
-    name: "saw a real event",
+    name: events.length > 1 ? "saw the largest real event" : "saw a real event",
     mode: "markers",
     hoverinfo: "skip",
     marker: { size: 2.4 * size, color: `${CATEGORIES.event.colour}38`, line: { width: 0 } },

@@ -3,8 +3,11 @@
 const GOOD_COLOUR = "#dcefe4";
 const UNCHECKED_COLOUR = "#dfe2e7";
 const AXIS_HEIGHT = 22;
-const OVERVIEW_HEIGHT = 660;
+const OVERVIEW_HEIGHT = 810;
 const PAINT_ORDER = ["dropout", "event", "undecided", "fault", "lie"];
+
+// An event's readings are good, so it is paler than anything that needs attention.
+const barColour = (category) => (category === "event" ? "#8fd0ee" : CATEGORIES[category].colour);
 
 /** Round times between two others, at most `most` of them, each with its label. */
 function timeTicks([from, to], most) {
@@ -46,7 +49,7 @@ function coverage(series) {
 }
 
 function overviewLegend() {
-  const keys = Object.values(CATEGORIES).map(({ label, colour }) => [label, colour]);
+  const keys = Object.entries(CATEGORIES).map(([name, { label }]) => [label, barColour(name)]);
   keys.push(["Good", GOOD_COLOUR], ["Not checked", UNCHECKED_COLOUR], ["No readings", "#fff"]);
   return element("div", { className: "legend" }, ...legendKeys(keys));
 }
@@ -90,14 +93,14 @@ function overviewView(select) {
     return [Math.max(left, from - spare), Math.min(width(), to + spare)];
   }
 
-  /** A sensor's incidents in the order of painting, so that short ones lie on long ones. */
+  /** A sensor's incidents in the order of painting, so that faults lie on top, and short on long. */
   function bars(sensor) {
     const layer = ({ category }) => PAINT_ORDER.indexOf(category);
     return sensor.incidents
       .filter((incident) => variables.includes(incident.variable))
       .map((incident) => [incident, extent(incident.start, incident.end, 3)])
       .filter(([, place]) => place)
-      .sort(([a], [b]) => b.end - b.start - (a.end - a.start) || layer(a) - layer(b));
+      .sort(([a], [b]) => layer(a) - layer(b) || b.end - b.start - (a.end - a.start));
   }
 
   function drawRow(sensor, top) {
@@ -115,20 +118,25 @@ function overviewView(select) {
     }
     pen.font = font("10px");
     pen.textAlign = "left";
-    for (const [{ category, kind }, [from, to]] of bars(sensor)) {
-      const colour = CATEGORIES[category].colour;
-      pen.fillStyle = colour;
-      if (category === "dropout") {
-        pen.fillRect(from, middle - 1.5, to - from, 2);
-        continue;
-      }
-      pen.fillRect(from, top, to - from, height);
-      const label = category === "lie" && !["replay", "clone"].includes(kind) ? "lying" : kind;
-      pen.fillStyle = "#fff";
-      if (to - from > 20 && pen.measureText(label).width + 6 < to - from) {
-        pen.fillText(label, from + 3, middle);
-      }
+    const painted = bars(sensor);
+    for (const [{ category }, [from, to]] of painted) {
+      pen.fillStyle = barColour(category);
+      if (category === "dropout") pen.fillRect(from, middle - 1.5, to - from, 2);
+      else pen.fillRect(from, top, to - from, height);
     }
+    // A bar is labelled where that runs into no other label, and no bar of another colour.
+    const labelled = [];
+    painted.forEach(([{ category, kind, group }, [from, to]], place) => {
+      if (category === "dropout" || to - from < 24) return;
+      const label = group == null ? kind : "lying";
+      const until = from + pen.measureText(label).width + 6;
+      const over = painted.slice(place).filter(([other]) => other.category !== category);
+      const taken = [...labelled, ...over.map(([, stretch]) => stretch)];
+      if (until > to || taken.some(([start, end]) => start < until && end > from)) return;
+      labelled.push([from, until]);
+      pen.fillStyle = category === "event" ? "#0a4a68" : "#fff";
+      pen.fillText(label, from + 3, middle);
+    });
     pen.font = font(sensor.visit ? "bold 11px" : "11px");
     pen.textAlign = "right";
     pen.fillStyle = sensor.visit ? "#1c2530" : "#5f6b78";
