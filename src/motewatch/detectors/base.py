@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from motewatch.core.arrays import Floats, Ints
 from motewatch.core.errors import InputError
 from motewatch.detectors.decision import tail_threshold
 from motewatch.neighbors import NeighborIndex
+from motewatch.neighbors.metrics import dense
 
 
 class Detector(OutlierMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -36,6 +37,7 @@ class Detector(OutlierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """
 
     contamination: float | str = "auto"
+    takes_sparse: ClassVar[bool] = False  # Whether a sparse matrix is made dense, or refused.
 
     @abstractmethod
     def _fit(self, X: Floats) -> Floats:
@@ -52,8 +54,7 @@ class Detector(OutlierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """Score the rows of ``X``, of shape (rows, columns). ``y`` is ignored."""
         if self.contamination != "auto":
             check_number("contamination, unless 'auto',", self.contamination, above=0, most=0.5)
-        rows = validate_data(self, X, dtype=np.float64, order="C", ensure_min_samples=2)
-        scores = self.outlier_scores_ = self._fit(rows)
+        scores = self.outlier_scores_ = self._fit(self._rows(X, ensure_min_samples=2))
         if isinstance(self.contamination, str):
             self.threshold_ = float(self._threshold(scores))
         else:
@@ -69,7 +70,7 @@ class Detector(OutlierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def outlier_scores(self, X: ArrayLike) -> Floats:
         """Score new rows against the fitted ones. Higher is odder."""
         check_is_fitted(self, "threshold_")
-        return self._score(validate_data(self, X, dtype=np.float64, order="C", reset=False))
+        return self._score(self._rows(X, reset=False))
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """The negative of `outlier_scores`: higher is more normal."""
@@ -83,12 +84,24 @@ class Detector(OutlierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """Return -1 for each new row that is an outlier and 1 for the others."""
         return self._label(self.outlier_scores(X))
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.takes_sparse
+        return tags
+
+    def _rows(self, X: ArrayLike, **checks: Any) -> Floats:
+        table = dense(X) if self.takes_sparse else X
+        rows: Floats = validate_data(self, table, dtype=np.float64, order="C", **checks)
+        return rows
+
     def _label(self, scores: Floats) -> Ints:
         return np.where(scores > self.threshold_, -1, 1)
 
 
 class NeighborDetector(Detector):
     """A detector that scores rows by their nearest neighbours."""
+
+    takes_sparse = True
 
     def __init__(
         self,
@@ -123,6 +136,12 @@ def check_number(name: str, value: object, above: float = 0, most: float = np.in
         limits = f"above {above:g}" + (f" and at most {most:g}" if most < np.inf else "")
         raise InputError(f"{name} must be a number {limits}, not {value!r}")
     return float(value)
+
+
+def check_choice(name: str, value: object, *choices: str) -> None:
+    """Check a parameter that must be one of a few words."""
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
 def refuse_above(detector: Detector, rows: int, most: int, instead: str) -> None:

@@ -12,3 +12,8 @@ def tail_threshold(scores: Floats) -> float:
         return float(np.finfo(np.float64).max)
     middle, high = np.quantile(finite, [0.5, 0.9])
     return float(high + 6 * (high - middle))
+
+
+def ratio_threshold(scores: Floats) -> float:
+    """For ratios near 1 among inliers."""
+    return max(tail_threshold(scores), 2.0)
