@@ -21,6 +21,9 @@ def transmit(rng, world, values):
         start = rng.integers(steps // 8, steps)
         who = slice(None) if rng.random() < 0.1 else rng.integers(sensors)
         heard[who, start : start + int(between(rng, 5, steps / 5))] = False
+    if rng.random() < 0.15:  # For a while, most of the network is away.
+        start = rng.integers(steps // 3, steps)
+        heard[rng.permutation(sensors)[rng.integers(1, 3) :], start : start + steps // 6] = False
     ticks = np.tile(np.arange(steps, dtype=float), (sensors, 1))
     if rng.random() < 0.2:
         ticks += rng.uniform(-0.3, 0.3, (sensors, 1)) + rng.uniform(-0.15, 0.15, values.shape)
@@ -40,11 +43,18 @@ def draw_example(seed):
         series = Series([""] * len(values), starts, seconds[chosen], values[chosen])
         return series, series.values, lay_timeline(series)
 
-    if rng.random() < 0.25:  # As a monitor does: learn from the past, judge what follows.
-        past = np.arange(values.shape[1]) < values.shape[1] * rng.uniform(0.5, 0.8)
+    if rng.random() < 0.3:  # As a monitor does: learn from the past, judge what follows.
+        steps = values.shape[1]
+        now = (
+            steps * rng.uniform(0.4, 0.75)
+            if rng.random() < 0.85
+            else min(between(rng, 64, 400), steps / 2)
+        )
+        past = np.arange(steps) < now
+        heard[:, :8] = True
         model, _ = learn(*series_of(heard & past), places, False)
-        heard &= ~past
-        heard[:, -1] = True
+        heard &= ~past & (np.arange(steps) < 1.6 * now)
+        heard[:, int(now) + 1] = True
         series, levels, timeline = series_of(heard)
         runs = run_lengths(series.starts, levels)[0]
         comparison = compare(model, series, levels, timeline, runs, False)

@@ -19,7 +19,7 @@ from motewatch.diagnosis.evidence import WIDTH
 
 HIDDEN, MEMORY = 32, 16
 DIRECTIONS = (1, 1, -1, -1)
-BATCH, LENGTH = 16, 768
+BATCH, LENGTH = 12, 1024
 WEIGHTS = Path(__file__).parents[1] / "src/motewatch/diagnosis/classifier.npz"
 
 

@@ -41,8 +41,8 @@ def fault(rng, kind, true, record, unit):
         return true + size * (lag(np.minimum(np.arange(length), 1.0), 2) if shape < 0.25 else 1)
     if kind == "drift":
         shape = rng.random()
-        if shape < 0.1:  # A disturbance of this sensor alone, which passes.
-            return true + 3 * size * swell(rng, length)
+        if shape < 0.15:  # A disturbance of this sensor alone, which passes.
+            return true + 3.5 * size * swell(rng, length) * np.exp(0.05 * wander(rng, (length,), 3))
         if shape < 0.25:
             return true + 1.3 * size * np.minimum(x * rng.uniform(1, 3), 1)
         return true + 1.4 * size * x ** (1 if shape < 0.7 else between(rng, 0.5, 3))
@@ -100,16 +100,33 @@ def plant(rng, world):
         span = claim(liars, length, steps - length if rng.random() < 0.2 else None)
         kind = rng.choice(["offset", "offset", "offset", "offset", "drift", "noise", "stuck"])
         size, seed = sign(liars[0], span) * np.median(unit), rng.integers(1 << 30)
+        ramp = np.minimum(
+            np.arange(1, length + 1) / between(rng, 1, length / 5 + 1) ** rng.integers(2), 1
+        )
         for liar in liars:
             same = np.random.default_rng(seed + (liar if kind == "noise" else 0))
-            spoil(kind, liar, span, fault(same, kind, clean[liar, span], clean[liar], 1.1 * size))
-    if rng.random() < 0.06:  # A fault in the logger, which all its sensors share.
+            true = clean[liar, span]
+            new = fault(same, kind, true, clean[liar], 1.1 * size)
+            spoil(kind, liar, span, true + (new - true) * ramp if kind == "offset" else new)
+    if rng.random() < 0.07:  # A fault in the logger, which all its sensors share.
         kind = rng.choice(["stuck", "stuck", "noise"])
         who = np.flatnonzero(rng.random(sensors) < (1.0 if kind == "stuck" else 0.7))
         if span := claim(who, int(between(rng, 15, longest))):
             for sensor in who:
                 true = clean[sensor, span]
                 spoil(kind, sensor, span, fault(rng, kind, true, clean[sensor], 3 * unit[sensor]))
+
+    if sensors >= 3 and rng.random() < 0.08:  # Batteries fail one by one, and readings run away.
+        rail = clean.max() + between(rng, 2, 10) * np.ptp(clean)
+        for sensor in rng.choice(sensors, rng.integers(1, sensors), replace=False):
+            length = int(steps * between(rng, 0.03, 0.4))
+            if span := claim(sensor, length, steps - length):
+                climb = (np.arange(length) / (length * rng.uniform(0.1, 1.3))) ** between(
+                    rng, 1.5, 4
+                )
+                new = clean[sensor, span] + climb * (rail - clean[sensor].mean())
+                spoil("drift", sensor, span, np.minimum(new, rail))
+                labels[sensor, span][new >= rail] = CLASSES.index("stuck")
 
     apart = np.linalg.norm(world.places - world.places[:, None], axis=2)
     for _ in range(rng.integers(7) if sensors >= 4 else 0):

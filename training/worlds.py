@@ -59,7 +59,7 @@ def daylight(rng, steps, per_day, phase):
 def excursions(rng, sensors, steps, per_day, day):
     """Local happenings: a quick rise and a slow fall, for some sensors more than others."""
     rates = between(rng, 1 / 1500, 1 / 40) * np.exp(rng.normal(0, rng.uniform(0, 1), (sensors, 1)))
-    when = day**2 / (day**2).mean() if rng.random() < 0.6 else np.ones(steps)
+    when = day**2 / ((day**2).mean() + 1e-30) if rng.random() < 0.6 else np.ones(steps)
     hits = rng.random((sensors, steps)) < rates * when
     sizes = np.zeros((sensors, steps))
     signs = np.where(rng.random(hits.sum()) < rng.uniform(0.6, 1), 1, -1)
@@ -77,7 +77,7 @@ def draw_world(rng):
     sensors = int(between(rng, 1, 5) if rng.random() < 0.25 else between(rng, 5, 56))
     per_day = int(rng.choice([1, 24, 24, 24, 48, 96, 144, 144, 288, 288, 720, 720, 2880]))
     steps = int(between(rng, 300, 6000) if per_day < 96 else between(rng, 1200, 9000))
-    steps = min(steps, 120_000 // sensors)
+    steps = min(steps, 120_000 // sensors) if rng.random() < 0.94 else int(between(rng, 100, 300))
     shape, places = (sensors, steps), rng.random((sensors, 2)) ** rng.uniform(1, 1.5)
     slow = max(per_day, 1.0)
     smooth = rng.choice([0, 1, 1]) * slow * between(rng, 0.003, 0.08)
@@ -111,14 +111,25 @@ def draw_world(rng):
     if per_day >= 24 and rng.random() < 0.6:  # Sun that reaches each sensor at its own hour.
         hours = np.arange(steps) / per_day + phase + rng.normal(0, 0.1, (sensors, 1))
         patch = np.maximum(np.sin(2 * np.pi * hours), 0) ** between(rng, 1, 20)
+        if rng.random() < 0.4:  # A shadow's edge passes quickly.
+            patch = lag((patch > rng.uniform(0.3, 0.9)) * 1.0, between(rng, 0.7, 1 + per_day / 50))
         flicker = np.exp(rng.uniform(0, 0.5) * wander(rng, shape, between(rng, 1, 20), smooth / 3))
         own += between(rng, 0.3, 2.5) * varied(0.8) * patch * flicker * cloud**1.5
     for _ in range(rng.choice([0, 1, 1, 2])):
         own += between(rng, 0.5, 2.2) * excursions(rng, sensors, steps, per_day, day)
+    if rng.random() < 0.25:  # Slow swings of a site's own, now and then a large one.
+        swing = wander(rng, shape, steps * between(rng, 0.05, 0.3), steps / 60)
+        own += between(rng, 0.3, 1.5) * varied(0.7) * swing * np.abs(swing) ** rng.uniform(0, 1.2)
     noise = rng.standard_t(between(rng, 4, 40), shape) * unrest ** rng.uniform(0, 1.2)
     if rng.random() < 0.2:
-        noise *= np.where(day < np.median(day), between(rng, 0.3, 4), 1)
+        noise *= np.where(day < np.median(day), between(rng, 0.3, 10), 1)
     own += between(rng, 0.005, 1.2) * varied(0.3) * noise
+    if rng.random() < 0.08:  # The textbook network: one signal or none, and independent noise.
+        wave = np.sin(2 * np.pi * np.arange(steps) / max(slow, 24) + phase)
+        values = np.tile(
+            rng.choice([0, 1.4, 1.4]) * wave + rng.choice([0, 0.5]) * weather, (sensors, 1)
+        )
+        own, local = rng.standard_normal(shape), between(rng, 0.005, 0.5)
     values += local * varied(0.35) * own / own.std()
     if sensors > 3 and rng.random() < 0.2:  # One sensor lives in another climate.
         alien = wander(rng, (steps,), slow * between(rng, 0.5, 4), smooth) + daily / 3

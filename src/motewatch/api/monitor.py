@@ -17,7 +17,7 @@ from motewatch.diagnosis.live.channel import NO_KIND, Channel, Rows
 from motewatch.diagnosis.live.ledger import Journal
 from motewatch.diagnosis.schema import Flag, readings_schema, verdict_columns
 from motewatch.diagnosis.settings import Config, load_settings
-from motewatch.readings import Readings, read_readings
+from motewatch.readings import Readings, read_positions, read_readings
 from motewatch.readings.series import by_variable
 
 # Sensors times variables. Each costs 10 to 200 kB.
@@ -49,11 +49,7 @@ class Monitor:
     def __init__(self, sensors: Any = None, *, config: Config = None) -> None:
         self._settings = load_settings(config)
         self._positions = (
-            None
-            if sensors is None
-            else read_readings(
-                pl.DataFrame({"time": [datetime(2020, 1, 1)], "sensor": ["a"], "v": [1.0]}), sensors
-            ).positions.select("sensor", "x", "y")
+            None if sensors is None else read_positions(sensors).frame["sensor", "x", "y"]
         )
         self._time: pl.Datetime | None = None
         self._journal = Journal()

@@ -10,6 +10,7 @@ from motewatch.api.result import ScanResult
 from motewatch.core.arrays import Array, Ints
 from motewatch.core.errors import InputError
 from motewatch.core.kernel import announcing
+from motewatch.core.threads import thread_map
 from motewatch.diagnosis.aggregates import aggregate_series
 from motewatch.diagnosis.conclusions import conclude, outcomes, settle
 from motewatch.diagnosis.examination import Examination, examine
@@ -68,25 +69,30 @@ def scan(
     frame = source.frame
     time: Any = frame.schema["time"]
     variables = list(by_variable(frame))
-    settings.require_known([variable for variable, _ in variables])
+    names = [variable for variable, _ in variables]
+    settings.require_known(names)
 
     examined: dict[str, Examination] = {}
     done = 0.1
     with announcing(lambda: report("Compiling, which happens once after installing", done)):
+        arranged = dict(
+            zip(names, thread_map(to_series, (rows for _, rows in variables)), strict=True)
+        )
+        present = {name: series for name, (series, _) in arranged.items() if series.sensors}
         for variable, rows in variables:
             report(f"Checking {variable}", done)
-            arranged = to_series(rows)
-            if arranged[0].sensors:
+            if variable in present:
                 examined[variable] = examine(
                     variable,
                     rows,
-                    arranged,
+                    arranged[variable],
                     source.positions,
                     settings.of(variable),
                     method,
-                    len(variables) > 1,
+                    {name: series for name, series in present.items() if name != variable},
                 )
             done += 0.8 * rows.height / frame.height
+        del arranged, present
         report("Explaining", done)
         incidents = conclude(list(examined.values()), source.units, time)
         notes = [*source.notes, *(note for each in examined.values() for note in _notes(each))]

@@ -44,6 +44,10 @@ def explain(
             )
         incidents.append(make.event(group, narrator, grounds, doubted))
         told.update(group)
+    for lone in findings:
+        if lone not in told and make.is_stark(lone):
+            grounds = "It came and went as an event does, but no neighbour saw it."
+            incidents.append(make.event([lone], narrator, grounds, doubted=True))
     faults = [each for each in findings if make.is_convincing(each) and each not in told]
     for group in liar_groups(faults, len(near)):
         number = next_group(group)

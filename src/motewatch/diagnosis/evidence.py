@@ -15,7 +15,7 @@ from motewatch.diagnosis.peers import PEERS, Regression
 from motewatch.diagnosis.scales import HOURS, LEVELS, Scales
 from motewatch.readings.series import DAY
 
-WIDTH = 40
+WIDTH = 44
 LIMIT = 150.0
 CLOSEST = 3
 
@@ -114,21 +114,25 @@ def _describe(
 ) -> None:
     """Fill ``rows`` for one sensor's entries ``first:stop``, and ``out`` with the expected values."""
     habits, scales, one = context.habits, context.scales, np.float32(1)
-    begin = max(first - 1, entries.starts[sensor])
+    begin = max(first - 2, entries.starts[sensor])
     low = max(entries.cells[begin] - 1, 0)
     sums = _around(context, sensor, low, entries.cells[stop - 1] + 1)
     locals_, wides = context.expected.local[sensor], context.expected.wide[sensor]
     per_miss, per_wide = one / scales.miss[sensor], one / scales.wide_miss[sensor]
     per_jump, per_wide_jump = one / scales.jump[sensor], one / scales.wide_jump[sensor]
     per_step, memory = one / scales.step[sensor], scales.memory[sensor]
-    peers, weight = 0, np.float32(1e-6)
+    per_reach = np.float32(1 / habits.reach[sensor])
+    peers, nears, weight = 0, 0, np.float32(1e-6)
     for rank in range(PEERS):
+        nears += context.near[sensor, rank] != sensor
         peers += context.regression.terms[sensor, rank] != sensor
         weight += abs(context.regression.weights[sensor, rank])
+    per_closest = np.float32(1 / min(max(nears, 1), CLOSEST))
+    per_farther = np.float32(1 / max(nears - CLOSEST, 1))
     surprise = np.float32(-np.log(habits.repeat_share[sensor] + 0.002))
     per_run, per_interval = np.float32(1 / habits.long_run[sensor]), 1 / habits.interval[sensor]
     floor, ceiling = habits.floor[sensor], habits.ceiling[sensor]
-    fixed = np.empty(12, np.float32)
+    fixed = np.empty(13, np.float32)
     fixed[0] = np.log(scales.jump[sensor] * per_miss)
     fixed[1] = np.log(scales.miss[sensor]) + 1
     fixed[2] = np.log(scales.wide_miss[sensor] * per_miss)
@@ -140,7 +144,8 @@ def _describe(
     fixed[8] = min(habits.resolution[sensor] / habits.spread[sensor] * per_jump, 4.0)
     fixed[9] = 3 * habits.floor_share[sensor]
     fixed[10] = 4 / (1 + peers)
-    fixed[11] = context.live
+    fixed[11] = 20 / np.sqrt(habits.count[sensor] + 20)
+    fixed[12] = context.live
     last_value = last_local = last_wide = last_move = np.float32(0)
     for at in range(begin, stop):
         cell, value = entries.cells[at], entries.scaled[at]
@@ -180,8 +185,8 @@ def _describe(
             row[12] = 2 * unrest - np.float32(1.6)
             row[13] = 2 * jumpy - np.float32(1.6)
             row[14] = 2 * (sums[5, t] + np.float32(0.4)) * per_peer - np.float32(1.6)
-            row[15] = sums[6, t] * np.float32(1 / CLOSEST)
-            row[16] = sums[7, t] * np.float32(1 / (PEERS - CLOSEST))
+            row[15] = sums[6, t] * per_closest
+            row[16] = sums[7, t] * per_farther
             row[17] = sums[9, t] if value > wide else sums[11, t]
             row[18] = sums[8, t] if value > wide else sums[10, t]
             row[19] = 2 - 2 * sums[2, t] / weight
@@ -195,10 +200,13 @@ def _describe(
             row[25] = 4 * scales.by_hour[sensor, hour]
             row[26] = 4 * scales.by_level[np.int64(level)]
             row[27] = abs(move - last_move) * per_step
+            row[28] = 4 * scales.jump_by_hour[sensor, hour]
+            row[29] = 2 - 2 * sums[1, t] / np.float32(max(peers, 1))
+            row[30] = value * per_reach
             for index in range(len(fixed)):
-                row[28 + index] = fixed[index]
+                row[31 + index] = fixed[index]
             out[at - first] = local
-            last_move = move
+        last_move = value - last_value
         last_value, last_local, last_wide = value, local, wide
 
 

@@ -1,5 +1,6 @@
 """One variable's whole record, examined: from its readings to its findings."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,16 +9,18 @@ import polars as pl
 from motewatch.core.arrays import Floats, Ints
 from motewatch.diagnosis.classifier import classify
 from motewatch.diagnosis.clocks import wrong_clocks
+from motewatch.diagnosis.companions import find_companions, learn_with, weigh_companions
 from motewatch.diagnosis.copies import find_copies, shared_feeds
 from motewatch.diagnosis.corroboration import Trace
 from motewatch.diagnosis.dropouts import Silence, find_silences, patience, stray_steps
+from motewatch.diagnosis.estimates import best_estimates, undo_shifts
 from motewatch.diagnosis.findings import Finding, join, stretches
 from motewatch.diagnosis.levels import to_levels
 from motewatch.diagnosis.methods import published_chances
 from motewatch.diagnosis.model import learn
 from motewatch.diagnosis.quantity import Quantity, recognise
 from motewatch.diagnosis.settings import Stated
-from motewatch.diagnosis.verdicts import Mark, best_estimates, blame_copies, overrule, weigh
+from motewatch.diagnosis.verdicts import Mark, blame_copies, overrule, weigh
 from motewatch.readings.grid import Timeline, lay_timeline
 from motewatch.readings.series import HOUR, Placement, Series, positions_of
 
@@ -59,13 +62,18 @@ def examine(
     positions: pl.DataFrame | None,
     stated: Stated,
     method: str | None,
-    traced: bool,
+    others: Mapping[str, Series],
 ) -> Examination:
-    """Examine a variable's ``rows``; with ``traced``, keep what other variables' events need."""
+    """Examine a variable's ``rows``, beside the ``others``."""
     series, placement = arranged
     quantity, timeline = recognise(variable, series, stated), lay_timeline(series)
     levels, places = to_levels(series, timeline, quantity), positions_of(series.sensors, positions)
     model, comparison = learn(levels.series, levels.values, timeline, places, quantity.on_change)
+    unaided = comparison
+    aided = quantity.kind == "level" and not quantity.on_change and not method
+    companions = find_companions(series, levels.values, model, others if aided else {})
+    if companions:
+        comparison = learn_with(companions, series, levels.values, timeline, model)
     twins, clocks = [], []
     if method:
         chances, verdicts = published_chances(method, levels, comparison, timeline, places)
@@ -78,7 +86,7 @@ def examine(
         )
         twins, clones = shared_feeds(series, clones)
         blame_copies(verdicts, comparison, replays, clones)
-        clocks = wrong_clocks(comparison.context, timeline)
+        clocks = wrong_clocks(unaided.context, timeline)
     for clock in clocks:
         span = series.span(clock.sensor)
         first, stop = span.start + np.searchsorted(timeline.cells[span], (clock.first, clock.stop))
@@ -97,6 +105,11 @@ def examine(
     for piece in pieces:
         if piece.mark == Mark.CLOCK:
             piece.lag = lags[piece.sensor]
+    homes = join(pieces, {})
+    weigh_companions(list(dict.fromkeys(homes)), companions, unaided)
+    expected = best_estimates(levels, comparison, chances, verdicts, quantity)
+    if quantity.kind == "level":
+        undo_shifts(series, homes, marked, numbers, expected)
     waits = patience(series, quantity.on_change)
     return Examination(
         variable,
@@ -107,11 +120,11 @@ def examine(
         model.near,
         verdicts.marks,
         verdicts.score,
-        best_estimates(levels, comparison, chances, verdicts, quantity),
+        expected,
         marked,
         numbers,
-        join(pieces, {}),
-        Trace.of(series.sensors, timeline.seconds, comparison.context) if traced else None,
+        homes,
+        Trace.of(series.sensors, timeline.seconds, unaided.context) if others else None,
         ticks(series.starts[1:] - 1).tolist(),
         find_silences(series, waits, dated, timeline.seconds[~stray][-1]),
         twins,

@@ -11,7 +11,9 @@ from motewatch.core.arrays import Bools, Floats, Ints
 from motewatch.core.robust import row_quantiles, typical
 from motewatch.diagnosis.consensus import Consensus, fit_consensus, network_view
 from motewatch.diagnosis.departures import find_departures, usual_misses
+from motewatch.diagnosis.leaps import between_leaps
 from motewatch.diagnosis.peers import Regression, choose_peers, fit_regression, predict
+from motewatch.diagnosis.seasons import seasonal_shift
 from motewatch.readings.series import DAY
 
 YEAR = 365.25 * DAY
@@ -81,9 +83,13 @@ def learn_relations(
     for refined in (False, True, True):
         view = network_view(grid, departed, observed.reporting, consensus)
         consensus = fit_consensus(grid, departed | doubted, view, cells, least)
+        wide = _along(view, consensus)
         if refined:
-            wide = _along(view, consensus)
             departed = find_departures(grid, wide, consensus.scale, clean)
+        else:
+            departed = doubted = doubted | between_leaps(grid, wide, consensus.scale)
+    departed |= doubted
+    np.copyto(clean, wide, where=doubted)
 
     trusted = present & ~departed & ~doubted
     cycles = np.arange(sensors, len(table), dtype=np.int32)
@@ -100,6 +106,9 @@ def learn_relations(
         regression = fit_regression(table, present & ~departed & ~doubted, terms)
         predict(table, regression, local)
         scale = _bounded(usual_misses(grid, local, departed), least)
+    shift = seasonal_shift(grid, local, departed, scale, observed.seconds, cells)
+    if shift is not None:
+        local += shift
     return Relations(consensus, regression, scale, periods), Expected(wide, local, departed)
 
 

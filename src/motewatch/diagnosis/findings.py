@@ -33,6 +33,7 @@ class Finding:
 
     ``peak`` is the largest miss, ``value`` what was read then, and ``scale`` the usual miss.
     A copy is of ``source``, ``lag`` seconds earlier; a wrong clock is ``lag`` seconds ahead.
+    ``companion`` is another variable of the sensor that it was compared with.
     """
 
     sensor: int
@@ -50,6 +51,7 @@ class Finding:
     witnesses: list[int]
     source: int = -1
     lag: float = 0.0
+    companion: str = ""
     incident: int = 0
 
     def mean(self, column: int) -> float:
@@ -66,12 +68,15 @@ class Finding:
         return int(self.sums[COUNT])
 
     @property
+    def time_variance(self) -> float:
+        """In days squared."""
+        return self.mean(TIME_SQUARE) - self.mean(TIME) ** 2
+
+    @property
     def rate(self) -> float:
         """The trend of the misses, per day."""
-        spread = self.mean(TIME_SQUARE) - self.mean(TIME) ** 2
-        return (
-            (self.mean(TIME_MISS) - self.mean(TIME) * self.mean(MISS)) / spread if spread > 0 else 0
-        )
+        covariance = self.mean(TIME_MISS) - self.mean(TIME) * self.mean(MISS)
+        return covariance / self.time_variance if self.time_variance > 0 else 0.0
 
     @property
     def kind(self) -> str:
@@ -80,9 +85,7 @@ class Finding:
             return MARKED_KINDS[Mark(self.mark)]
         spike, stuck, offset, drift, noise, astray = self.sums[CHANCES + 2 :]
         # Readings that merely have nothing to do with the truth are named by their trend.
-        trending = self.rate**2 * (self.mean(TIME_SQUARE) - self.mean(TIME) ** 2) > 0.1 * self.mean(
-            SQUARE
-        )
+        trending = self.rate**2 * self.time_variance > 0.1 * self.mean(SQUARE)
         odds = {
             "spike": spike,
             "stuck": stuck,
@@ -196,6 +199,7 @@ def _witnesses(comparison: Comparison, sensors: Ints, first: Ints, last: Ints) -
     peers = context.regression.terms[sensors, :PEERS]
     at = peers[:, :, None], moments
     steady = (np.isfinite(context.grid[at]) & ~context.expected.departed[at]).mean(axis=2) >= 0.6
+    steady &= peers < len(comparison.entries.starts) - 1
     listed = np.where(steady & (peers != sensors[:, None]), peers, -1).tolist()
     return [[peer for peer in row if peer >= 0][:3] for row in listed]
 

@@ -14,10 +14,15 @@ from motewatch.readings.series import Series
 FROZEN_RUNS = 8
 FROZEN_LEAST = 30
 ERAS = 24
+# Averaging equal values leaves differences of about this relative size.
+DUST = 1e-14
 
 
 class Habits(NamedTuple):
-    """One number per sensor in each field. ``floor`` and ``ceiling`` are NaN where there is none."""
+    """One number per sensor in each field. ``floor`` and ``ceiling`` are NaN where there is none.
+
+    ``reach`` is how many spreads from its centre the typical sensor goes, one time in a hundred.
+    """
 
     centre: Floats
     spread: Floats
@@ -29,6 +34,7 @@ class Habits(NamedTuple):
     ceiling: Floats
     floor_share: Floats
     count: Floats
+    reach: Floats
 
 
 @kernel
@@ -37,7 +43,9 @@ def run_lengths(starts: Ints, values: Floats) -> tuple[Ints, Ints]:
     so_far, whole = np.ones(len(values), np.int32), np.ones(len(values), np.int32)
     for sensor in range(len(starts) - 1):
         for at in range(starts[sensor] + 1, starts[sensor + 1]):
-            so_far[at] += so_far[at - 1] * (values[at] == values[at - 1])
+            so_far[at] += so_far[at - 1] * (
+                abs(values[at] - values[at - 1]) <= DUST * abs(values[at])
+            )
     length = 1
     for at in range(len(values) - 1, -1, -1):
         whole[at] = length = max(length, so_far[at])
@@ -62,7 +70,7 @@ def learn_habits(
     """
     values, lengths = levels[series.sample], runs[series.sample]
     steps = np.abs(series.sampled_steps(levels))
-    finest = row_quantiles(np.where(steps > 0, steps, np.nan), 0.02)[0]
+    finest = row_quantiles(np.where(steps > 100 * DUST * np.abs(values), steps, np.nan), 0.02)[0]
     resolution = np.fmin(finest, 2 * typical(finest, 1.0))
 
     low, high = row_quantiles(values, 0.01, 0.99)
@@ -72,11 +80,15 @@ def learn_habits(
     apart = _eras_apart(series, levels, runs, long_run, timeline)
     era = timeline.cells[series.sample].astype(np.int64) * ERAS // len(timeline.seconds)
     usual = np.where(moving & ~np.take_along_axis(apart, era, axis=1), values, np.nan)
+    railed = _railed(np.where(moving, values, np.nan), values, low, high)
+    usual[railed] = np.nan
     # A record that mostly rests on a bound has its scale in the remaining values.
     resting = np.maximum(*((usual == bound[:, None]).mean(axis=1) for bound in (low, high))) > 0.3
     usual[resting[:, None] & ~inside & inside.any(axis=1)[:, None]] = np.nan
 
-    lowest, lower, centre, upper, highest = row_quantiles(usual, 0.05, 0.25, 0.5, 0.75, 0.95)
+    least, lowest, lower, centre, upper, highest, most = row_quantiles(
+        usual, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99
+    )
     spread = np.maximum(
         (upper - lower) / 1.35, np.minimum(highest - lowest, 20 * (upper - lower)) / 8
     )
@@ -84,12 +96,16 @@ def learn_habits(
     spread = np.fmax(np.where(np.isnan(spread), typical(spread), spread), resolution / 2)
     spread = np.maximum(spread, 1e-9 * np.abs(centre) + 1e-100)
 
-    raw = series.values[series.sample]
+    reach = typical(np.fmax(most - centre, centre - least) / spread, 3.0)
+
+    raw = np.where(railed, np.nan, series.values[series.sample])
     floor, ceiling = (
         _natural(bound, raw, lengths, series.counts, centre, spread)
-        for bound in row_quantiles(np.where(np.isnan(values), np.nan, raw), 0.01, 0.99)
+        for bound in row_quantiles(
+            np.where(np.isnan(values), np.nan, series.values[series.sample]), 0.01, 0.99
+        )
     )
-    free = moving & (raw != floor[:, None]) & (raw != ceiling[:, None])
+    free = moving & ~railed & (raw != floor[:, None]) & (raw != ceiling[:, None])
     repeats = row_means(np.where(free, 1 - 1 / lengths, np.nan))
     habits = Habits(
         centre,
@@ -102,8 +118,24 @@ def learn_habits(
         ceiling,
         (raw == floor[:, None]).mean(axis=1),
         series.counts.astype(np.float64),
+        np.full(len(centre), max(reach, 2.0)),
     )
     return habits, apart
+
+
+def _railed(moving: Floats, values: Floats, low: Floats, high: Floats) -> Bools:
+    """Values pinned at an extreme far outside the network's range, as at the end of a scale."""
+    if len(values) < 3:
+        return np.zeros(values.shape, np.bool_)
+    least, most = (typical(each, np.nan) for each in row_quantiles(moving, 0.05, 0.95))
+    rails = (
+        np.where(
+            (np.abs(rail - (least + most) / 2) > 4 * (most - least)) & (rail != 0), rail, np.nan
+        )
+        for rail in (low[:, None], high[:, None])
+    )
+    railed: Bools = np.logical_or(*(np.abs(values - rail) <= 1e-9 * np.abs(rail) for rail in rails))
+    return railed
 
 
 def _long_runs(lengths: Ints) -> Floats:

@@ -43,6 +43,12 @@ def is_convincing(finding: Finding) -> bool:
     return finding.mark >= Mark.WRONG and finding.certainty >= CONVINCING
 
 
+def is_stark(finding: Finding) -> bool:
+    """Whether what looks like an event is too large to pass over, even if no one else saw it."""
+    large = abs(finding.peak) > 12 * finding.scale
+    return finding.mark == Mark.EVENT and large and finding.chance("healthy") < 0.15
+
+
 def fault(finding: Finding, narrator: Narrator, accomplices: Sequence[Finding] = ()) -> Incident:
     """The incident for one sensor's fault, or for its part in a lie."""
     kind, confidence = finding.kind, finding.mean(SCORE)

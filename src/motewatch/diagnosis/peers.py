@@ -47,7 +47,16 @@ def choose_peers(clean: Floats, trusted: Bools) -> Ints:
 
 
 def nearest(positions: Floats | None, peers: Ints) -> Ints:
-    """The closest sensors on the ground, or the peers of a sensor whose place is unknown."""
+    """The closest sensors on the ground, or the peers of a sensor whose place is unknown.
+
+    No more than half of the network is near; the spare places name the sensor itself.
+    """
+    near = _closest(positions, peers)
+    near[:, max((len(near) - 1) // 2, 1) :] = np.arange(len(near))[:, None]
+    return near
+
+
+def _closest(positions: Floats | None, peers: Ints) -> Ints:
     near = peers.copy()
     placed = (
         np.empty(0, int) if positions is None else np.flatnonzero(np.isfinite(positions).all(1))

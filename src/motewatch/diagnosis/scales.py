@@ -9,16 +9,16 @@ from motewatch.core.robust import row_means, row_quantiles, typical
 from motewatch.diagnosis.expectation import Expected, Relations
 from motewatch.readings.series import DAY
 
-HOURS = 12
+HOURS = 24
 LEVELS = 8
 
 
 class Scales(NamedTuple):
-    """One number per sensor, in units of its spread, but for the last two.
+    """One number per sensor, in units of its spread, but for the last three.
 
     ``miss`` is the usual miss against the peers and ``jump`` the usual change in it, after the
-    share ``memory`` of the last miss has been carried over. ``by_hour`` [sensors, HOURS] and
-    ``by_level`` [LEVELS] are logs of how much larger misses are then.
+    share ``memory`` of the last miss has been carried over. ``by_hour``, ``jump_by_hour`` [sensors,
+    HOURS] and ``by_level`` [LEVELS] are logs of how much larger misses or jumps are then.
     """
 
     miss: Floats
@@ -32,6 +32,7 @@ class Scales(NamedTuple):
     network_jump_tail: Floats
     network_miss_tail: Floats
     by_hour: Floats
+    jump_by_hour: Floats
     by_level: Floats
 
 
@@ -71,11 +72,17 @@ def learn_scales(
     wide_misses = values - wide
     jump_tail, miss_tail = tail(jumps, jump), tail(misses[0], miss)
 
-    sizes = np.log(np.minimum(np.abs(misses[0]) / miss[:, None], 6) + 0.5)
-    sizes -= row_means(sizes)[:, None]
+    def log_sizes(changes: Floats, scale: Floats) -> Floats:
+        sizes = np.log(np.minimum(np.abs(changes) / scale[:, None], 8) + 0.5)
+        return sizes - row_means(sizes)[:, None]
+
+    def hourly(sizes: Floats) -> Floats:
+        means = _bin_means(hours, sizes, sensors * HOURS).reshape(sensors, HOURS)
+        return means * (DAY in relations.periods)
+
+    sizes = log_sizes(misses[0], miss)
     sensors = len(grid)
     hours = hour_bins(seconds[cells[0]]) + HOURS * np.arange(sensors)[:, None]
-    by_hour = _bin_means(hours, sizes, sensors * HOURS).reshape(sensors, HOURS)
     levels = np.clip(local[0] * 1.5 + LEVELS / 2 - 1, 0, LEVELS - 1).astype(np.int64)
     scales = (
         miss,
@@ -88,7 +95,8 @@ def learn_scales(
         miss_tail,
         np.full(sensors, typical(jump_tail)),
         np.full(sensors, typical(miss_tail)),
-        by_hour * (DAY in relations.periods),
+        hourly(sizes),
+        hourly(log_sizes(jumps, jump)),
         _bin_means(levels, sizes, LEVELS),
     )
     return Scales(*(np.ascontiguousarray(array, np.float32) for array in scales))

@@ -69,6 +69,8 @@ class Narrator:
         if finding.mark in (Mark.IMPOSSIBLE, Mark.REPLAY, Mark.CLONE):
             return f"{claim}."
         witnesses = self.names(finding.witnesses)
+        if finding.companion:
+            return f"{claim}; its {finding.companion}, which usually moves with it, did not."
         if not witnesses:
             return f"{claim}; judged by its own history, as no other sensor could speak for it."
         if finding.kind == "stuck":
@@ -89,8 +91,8 @@ class Narrator:
         if not doubted:
             return f"A real event: {claim}. {grounds}"
         return (
-            f"An event or false data: {claim}. {grounds} A reference reading beside one of them "
-            "would settle it."
+            f"An event or false data: {claim}. {grounds} A reference reading on the spot, or a "
+            "check of what happened there, would settle it."
         )
 
     def dropout(self, silence: Silence) -> str:

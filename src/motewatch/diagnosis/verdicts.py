@@ -11,10 +11,9 @@ from motewatch.core.threads import over_spans
 from motewatch.diagnosis.classifier import CLASSES, Chances
 from motewatch.diagnosis.copies import Copy
 from motewatch.diagnosis.habits import Habits
-from motewatch.diagnosis.levels import Levels, from_levels
+from motewatch.diagnosis.levels import Levels
 from motewatch.diagnosis.model import Comparison
 from motewatch.diagnosis.quantity import Quantity
-from motewatch.diagnosis.scales import Scales
 
 # Readings that a sensor needs before its habits are known, with other sensors and without.
 FEWEST, FEWEST_ALONE = 12, 30
@@ -59,14 +58,13 @@ def weigh(levels: Levels, comparison: Comparison, chances: Chances, quantity: Qu
     verdicts = Verdicts(marks, score, chances.classes, misses, [])
     fewest = FEWEST_ALONE if len(habits.count) < 2 else FEWEST
     fewest = WARM_UP if comparison.context.live else fewest
-    known = (habits.count >= fewest) & (habits.long_run < 1e9)
+    known = ((habits.count >= fewest) & (habits.long_run < 1e9))[: len(entries.starts) - 1]
     over_spans(
         lambda first, stop: _decide(
             entries.starts,
             entries.scaled,
             chances,
             habits,
-            comparison.context.scales,
             known,
             quantity.sensitivity * (quantity.kind != "state"),
             first,
@@ -115,44 +113,12 @@ def blame_copies(
             verdicts.copies.append(copy)
 
 
-def best_estimates(
-    levels: Levels, comparison: Comparison, chances: Chances, verdicts: Verdicts, quantity: Quantity
-) -> Floats:
-    """What each entry should have read, going by its peers and the believed readings around it.
-
-    The entry's own value is never used. NaN where it could not be checked.
-    """
-    entries, habits = comparison.entries, comparison.context.habits
-    memory = np.minimum(comparison.context.scales.memory, 0.98)
-    expected = np.empty(len(entries.values))
-    low = np.fmax(habits.floor, quantity.low if quantity.kind == "level" else -np.inf)
-    high = np.fmin(habits.ceiling, quantity.high if quantity.kind == "level" else np.inf)
-    if quantity.kind == "angle":
-        low[:], high[:] = -np.inf, np.inf
-    ranges = np.column_stack([habits.centre, habits.spread, low, high])
-    over_spans(
-        lambda a, b: _bridge(
-            entries.starts[a : b + 1],
-            entries.scaled,
-            chances.expected,
-            verdicts.marks,
-            memory[a:b],
-            ranges[a:b],
-            expected,
-        ),
-        len(memory),
-        len(expected) / len(memory),
-    )
-    return from_levels(levels, expected, quantity)
-
-
 @kernel
 def _decide(
     starts: Ints,
     scaled: Floats,
     chances: Chances,
     habits: Habits,
-    scales: Scales,
     known: Bools,
     sensitivity: float,
     first: int,
@@ -161,11 +127,13 @@ def _decide(
 ) -> None:
     marks, score, misses = out
     for sensor in range(first, stop):
-        showery = habits.floor_share[sensor] > 0.6
+        showery, outlandish = habits.floor_share[sensor] > 0.6, 4 + 2.5 * habits.reach[sensor]
         for at in range(starts[sensor], starts[sensor + 1]):
             row, miss = chances.classes[at], scaled[at] - chances.expected[at]
             wrong = row[2] + row[3] + row[4] + row[5] + row[6] + row[7]
-            if showery and 0 < scaled[at] + habits.centre[sensor] / habits.spread[sensor] < 40:
+            if min(abs(miss), abs(scaled[at])) > outlandish and row[EVENT] < 0.5:
+                wrong = max(wrong, 0.9)  # Beyond anything that the classifier was shown.
+            if showery and -2 < scaled[at] < 10 * outlandish:
                 wrong = row[STUCK]  # Rain that falls on one gauge only is still rain.
             wrong = wrong * sensitivity / (wrong * sensitivity + max(1 - wrong, 1e-7))
             mark = Mark.WRONG if wrong > 0.5 else Mark.EVENT if row[EVENT] > 0.25 else Mark.NONE
@@ -174,42 +142,3 @@ def _decide(
             if not known[sensor]:
                 mark, wrong = Mark.UNCHECKED, np.nan
             marks[at], score[at], misses[at] = mark, wrong, miss * habits.spread[sensor]
-
-
-@kernel
-def _bridge(
-    starts: Ints,
-    scaled: Floats,
-    local: Floats,
-    marks: Ints,
-    memory: Floats,
-    ranges: Floats,
-    expected: Floats,
-) -> None:
-    """Add to ``local`` what the nearest believed misses on both sides imply, as an AR(1) would."""
-    for sensor in range(len(memory)):
-        first, stop, keep = starts[sensor], starts[sensor + 1], memory[sensor]
-        centre, spread, low, high = (
-            ranges[sensor, 0],
-            ranges[sensor, 1],
-            ranges[sensor, 2],
-            ranges[sensor, 3],
-        )
-        reaches = np.empty(stop - first, np.float32)
-        miss = reach = 0.0
-        for at in range(stop - 1, first - 1, -1):
-            expected[at], reaches[at - first] = miss, reach
-            if marks[at] == Mark.NONE and scaled[at] == scaled[at]:
-                miss, reach = scaled[at] - local[at], keep
-            else:
-                reach = reach * keep if reach > 1e-6 else 0.0
-        miss = reach = 0.0
-        for at in range(first, stop):
-            ahead = reaches[at - first]
-            both = reach * (1 - ahead**2) * miss + ahead * (1 - reach**2) * expected[at]
-            value = centre + spread * (local[at] + both / (1 - (reach * ahead) ** 2))
-            expected[at] = np.nan if marks[at] == Mark.UNCHECKED else min(max(value, low), high)
-            if marks[at] == Mark.NONE and scaled[at] == scaled[at]:
-                miss, reach = scaled[at] - local[at], keep
-            else:
-                reach = reach * keep if reach > 1e-6 else 0.0

@@ -8,13 +8,14 @@ import numpy as np
 from motewatch.core.arrays import Floats, Ints
 from motewatch.diagnosis.classifier import CLASSES, Chances, classify_spans
 from motewatch.diagnosis.copies import Copy, find_copies
+from motewatch.diagnosis.estimates import best_estimates
 from motewatch.diagnosis.habits import run_lengths
 from motewatch.diagnosis.levels import Levels, to_levels
 from motewatch.diagnosis.live.history import History
 from motewatch.diagnosis.model import Comparison, Model, compare
 from motewatch.diagnosis.quantity import Quantity
 from motewatch.diagnosis.schema import Flag
-from motewatch.diagnosis.verdicts import Mark, Verdicts, best_estimates, blame_copies, weigh
+from motewatch.diagnosis.verdicts import Mark, Verdicts, blame_copies, weigh
 from motewatch.readings.grid import lay_timeline
 from motewatch.readings.series import Series
 

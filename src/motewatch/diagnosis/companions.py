@@ -1,0 +1,123 @@
+"""A sensor's other variables as its peers, where other sensors say little about it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from motewatch.core.arrays import Floats
+from motewatch.core.robust import row_means
+from motewatch.diagnosis.findings import MISS, Finding
+from motewatch.diagnosis.model import Comparison, Model, learn
+from motewatch.diagnosis.verdicts import Mark
+from motewatch.readings.grid import BRIDGED, Timeline
+from motewatch.readings.series import Series
+
+# Other variables are tried when the usual miss is this share of the spread or more.
+WEAK = 0.3
+# One is taken if it leaves no more than this share of that miss.
+BETTER = 0.6
+FEWEST = 150
+TRIES = 3
+
+
+class Companion(NamedTuple):
+    """Another ``variable`` at one ``sensor``'s own times, turned over if it runs the other way."""
+
+    sensor: int
+    variable: str
+    values: Floats
+
+
+def find_companions(
+    series: Series, levels: Floats, model: Model, others: Mapping[str, Series]
+) -> list[Companion]:
+    """The other variables that predict weakly linked sensors clearly better than their peers do."""
+    weak = np.flatnonzero((model.scales.miss >= WEAK) & (series.counts >= FEWEST)).tolist()
+    found = []
+    for variable, other in others.items() if weak else ():
+        rows, failures = {name: row for row, name in enumerate(other.sensors)}, 0
+        for sensor in weak:
+            row = rows.get(series.sensors[sensor])
+            if row is None or other.counts[row] < FEWEST:
+                continue
+            picks = series.sample[sensor]
+            slope, left = _fit(_at(other, row, series.seconds[picks]), levels[picks])
+            # An exact function of the variable is derived from it, and shares its faults.
+            if 0.01 < left / model.habits.spread[sensor] <= BETTER * model.scales.miss[sensor]:
+                values = _at(other, row, series.seconds[series.span(sensor)])
+                found.append(Companion(sensor, variable, np.sign(slope) * values))
+            elif (failures := failures + 1) >= TRIES + len(found):
+                break
+    return found
+
+
+def learn_with(
+    companions: list[Companion], series: Series, levels: Floats, timeline: Timeline, model: Model
+) -> Comparison:
+    """Learn again with each companion as one more sensor, whose rows follow the real ones."""
+    spans = [series.span(each.sensor) for each in companions]
+    added = [each.values for each in companions]
+    wider = Series(
+        [*series.sensors, *(each.variable for each in companions)],
+        np.append(series.starts, series.starts[-1] + np.cumsum([len(each) for each in added])),
+        np.concatenate([series.seconds, *(series.seconds[span] for span in spans)]),
+        np.concatenate([series.values, *added]),
+    )
+    cells = np.concatenate([timeline.cells, *(timeline.cells[span] for span in spans)])
+    clock = Timeline(timeline.step, timeline.seconds, cells)
+    entries, context, frozen = learn(wider, np.concatenate([levels, *added]), clock, None, False)[1]
+    count = len(levels)
+    entries = entries._replace(
+        starts=series.starts,
+        **{
+            name: getattr(entries, name)[:count]
+            for name in ("seconds", "values", "scaled", "runs", "cells")
+        },
+    )
+    near = context.near.copy()
+    near[: len(series.sensors)] = model.near
+    return Comparison(entries, context._replace(near=near), frozen[frozen < count])
+
+
+def weigh_companions(
+    findings: list[Finding], companions: list[Companion], unaided: Comparison
+) -> None:
+    """Two variables that part company would both be blamed, so go by which left its own course."""
+    aids = {each.sensor: each.variable for each in companions}
+    entries, context = unaided.entries, unaided.context
+    for finding in findings:
+        finding.companion = aids.get(finding.sensor, "")
+        if finding.companion and finding.mark == Mark.WRONG and finding.kind in ("offset", "drift"):
+            span = slice(finding.first, finding.last + 1)
+            misses = (
+                entries.scaled[span] - context.expected.local[finding.sensor, entries.cells[span]]
+            )
+            own = row_means(misses) * context.habits.spread[finding.sensor]
+            if own * finding.mean(MISS) < 0.5 * finding.mean(MISS) ** 2:
+                finding.certainty = 0
+
+
+def _at(series: Series, sensor: int, seconds: Floats) -> Floats:
+    """A sensor's values at other times; NaN where it has none close by."""
+    times, values = series.seconds[series.span(sensor)], series.values[series.span(sensor)]
+    after = np.clip(np.searchsorted(times, seconds), 1, len(times) - 1)
+    distance = np.minimum(np.abs(times[after] - seconds), np.abs(seconds - times[after - 1]))
+    close = distance <= BRIDGED / 2 * series.intervals[sensor]
+    between = np.interp(seconds, times, values)
+    return np.where(close & (np.abs(between) < 1e30), between, np.nan)
+
+
+def _fit(x: Floats, y: Floats) -> tuple[float, float]:
+    """The slope of a line through the bulk of the points, and the sigma that it leaves."""
+    known = np.isfinite(x) & np.isfinite(y)
+    if known.mean() < 0.7:
+        return 0.0, np.inf
+    x, y = x[known] - np.median(x[known]), y[known] - np.median(y[known])
+    misses = np.abs(x) / (np.abs(x).mean() + 1e-300) + np.abs(y) / (np.abs(y).mean() + 1e-300)
+    for _ in range(3):
+        keep = misses <= np.quantile(misses, 0.8)
+        dx, dy = x - x[keep].mean(), y - y[keep].mean()
+        slope = float(dx[keep] @ dy[keep] / (dx[keep] @ dx[keep] + 1e-300))
+        misses = np.abs(dy - slope * dx)
+    return slope, float(np.quantile(misses, 0.68))
