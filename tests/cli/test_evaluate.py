@@ -110,6 +110,8 @@ def test_labels_of_a_row_of_a_variable_and_of_a_time():
 def test_label_times_meet_the_readings_zone():
     labels = b"sensor,start,end\n007,2024-03-01T01:00Z,2024-03-01T02:00Z\n"
     assert evaluate(verdicts(FLAGS, zone="Europe/Paris"), labels).recall == 1
+    paris = ReadOptions(timezone="Europe/Paris")
+    assert evaluate(verdicts(FLAGS), labels, options=paris).recall == 1
     local = labels.replace(b"Z", b"")
     assert evaluate(verdicts(FLAGS, zone="Europe/Paris"), local).recall == 0.5
     assert (
@@ -157,3 +159,18 @@ def test_files_to_scan_and_a_saved_scan_measure_the_same(tmp_path):
     assert shown[:4] == ["all", *(f"{figures[key]:.3f}" for key in ("precision", "recall", "f1"))]
     assert "--labels" in refusal(*saved[:2])
     assert "finished" in refusal(*saved, "--method", "lof")
+
+
+@pytest.mark.parametrize(("name", "column"), [("isanomaly", None), ("mark", "mark")])
+def test_the_scan_never_sees_the_labels(name, column, monkeypatch):
+    seen = []
+
+    def spy(source, **options):
+        seen.extend(source.frame["variable"].unique())
+        return verdicts(FLAGS, ["007"])
+
+    monkeypatch.setattr("motewatch.api.scan.scan", spy)
+    marks = [int(hour in (3, 4)) for hour in range(48)]
+    rows = pl.DataFrame({"time": HOURS, "sensor": "007", "temp": 20.5, name: marks})
+    assert tallies(evaluate(rows, label_column=column)) == (47, 2, 3, 1)
+    assert seen == ["temp"]

@@ -130,6 +130,15 @@ def test_times_are_on_the_data_s_own_clock():
     assert start == scan.readings["time"].min()
 
 
+def test_a_stray_date_does_not_squeeze_the_overview():
+    scan = perfect_scan()
+    stray = scan.readings.head(1).with_columns(time=datetime(1970, 1, 1))
+    usual, data = scan_data(scan), scan_data(replace(scan, readings=scan.readings.vstack(stray)))
+    assert data["start"] == 0
+    assert data["bulk"] == usual["bulk"] == [usual["start"], usual["end"]]
+    assert "dated far from the rest" in data["notes"][-1]
+
+
 def test_summary_and_data_are_valid_json_despite_nan():
     scan = perfect_scan()
     scan = replace(scan, incidents=scan.incidents.with_columns(size=float("nan")))

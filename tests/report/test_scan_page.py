@@ -99,6 +99,20 @@ def test_the_overview_leads_to_incidents_and_zooms(show):
     assert "20 May 2025" in page.inner_text(".tip")
 
 
+def test_each_of_many_variables_has_its_own_lane(show):
+    scan = perfect_scan(generate_network(8, 6, kinds=["drift"]))
+    names = ["a", "b", "c"]
+    frames = {
+        part: pl.concat(getattr(scan, part).with_columns(variable=pl.lit(name)) for name in names)
+        for part in ("readings", "incidents")
+    }
+    page = show(replace(scan, **frames))
+    width = page.locator("#overview canvas").bounding_box()["width"]
+    for lane, name in enumerate(names):
+        page.click("#overview canvas", position={"x": width - 20, "y": 22 + 3 + 7.3 * lane})
+        assert page.inner_text(".detail h3").endswith(f": {name} drift")
+
+
 def test_hostile_names_stay_text(show):
     scan = perfect_scan(names={f"s{i + 1:02}": name for i, name in enumerate(HOSTILE)})
     rename = pl.col("variable").replace("temperature", HOSTILE[3])

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from motewatch.api.evaluate_labels import Labelling, labels_apart, labels_beside
+from motewatch.api.evaluate_labels import LABEL_NAMES, Labelling, labels_apart, labels_beside
 from motewatch.api.result import ScanResult
 from motewatch.core.errors import InputError
 from motewatch.diagnosis.schema import FLAGGED, Flag
@@ -73,11 +73,9 @@ def _read_saved(path: Path) -> pl.DataFrame:
 
 def _unlabelled(frame: pl.DataFrame, column: str | None) -> pl.DataFrame:
     """Leave out a label column that was read as a variable or, in a wide file, as a sensor."""
-    if column is None:
-        return frame
-    key = heading(column).key
+    keys = [heading(column).key] if column else LABEL_NAMES
     for role in ("variable", "sensor"):
-        same = [name for name in frame[role].unique() if heading(name).key == key]
+        same = [name for name in frame[role].unique() if heading(name).key in keys]
         frame = frame.filter(~pl.col(role).is_in(same)) if same else frame
     return frame
 

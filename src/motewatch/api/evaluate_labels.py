@@ -17,8 +17,9 @@ from motewatch.readings.notes import counted, listed
 from motewatch.readings.positions import match_ids
 from motewatch.readings.tidy import Part
 from motewatch.readings.times import read_times
+from motewatch.readings.zones import check_zone
 
-_LABELS = ("label", "labels", "anomaly", "isanomaly", "outlier", "isoutlier", "fault", "faulty")
+LABEL_NAMES = ("label", "labels", "anomaly", "isanomaly", "outlier", "isoutlier", "fault", "faulty")
 _STARTS = ("start", "starttime", "startdate", "from", "begin")
 _ENDS = ("end", "endtime", "enddate", "to", "until", "stop")
 _GOOD = {"0", "false", "no", "n", "good", "ok", "normal", "healthy", "none", "pass"}
@@ -97,7 +98,10 @@ def _on_clock(times: pl.Series, clock: Any, how: Labelling) -> pl.Series:
     """Express label times as the readings' are."""
     zone = getattr(times.dtype, "time_zone", None)
     if zone and not clock.time_zone:
-        raise InputError("the labels' times have a zone and the readings' do not; give --timezone")
+        if not how.options.timezone:
+            raise InputError("its times have a zone; give the readings' zone with --timezone")
+        times = times.dt.convert_time_zone(how.options.timezone).dt.replace_time_zone(None)
+        zone = None
     if clock.time_zone and not zone:
         zone = how.options.timezone or clock.time_zone
         how.notes.append(f"The labels' times were taken to be in {zone}.")
@@ -138,9 +142,9 @@ def _intervals(frame: pl.DataFrame, readings: pl.DataFrame, how: Labelling) -> p
         raise InputError(f"the labels need a sensor column; they have {listed(frame.columns)}")
     if kind := _find(frame, ["kind"]):
         frame = frame.filter(~_as_text(frame[kind]).str.to_lowercase().eq_missing("event"))
-    if label := how.column or _find(frame, _LABELS if how.wrong else ()):
+    if label := how.column or _find(frame, LABEL_NAMES if how.wrong else ()):
         frame = frame.filter(_truth(frame[_column(frame, label)], how))
-    elif label := _find(frame, _LABELS):
+    elif label := _find(frame, LABEL_NAMES):
         good = _as_text(frame[label]).str.to_lowercase().is_in([*_GOOD, "event"])
         frame = frame.filter(~good.fill_null(False))
 
@@ -186,7 +190,7 @@ def _label_columns(frame: pl.DataFrame, variables: list[str], how: Labelling) ->
     }
     if found := {name: column for name, column in own.items() if column}:
         return found
-    if column := _find(frame, _LABELS):
+    if column := _find(frame, LABEL_NAMES):
         return {None: column}
     raise InputError(
         f"no labels among the columns {listed(frame.columns)}; name one with --label-column, "
@@ -247,6 +251,8 @@ def labels_apart(labels: Any, readings: pl.DataFrame, how: Labelling) -> pl.Data
 
     Returns ``time`` and ``wrong``, with ``sensor`` and ``variable`` if the labels tell them apart.
     """
+    if how.options.timezone:
+        check_zone(how.options.timezone)
     frame, name = as_frame(labels), "the labels"
     if frame is None:  # Left untyped, so that each column is not read by a guess of its own.
         source, *others = sources_of(labels)

@@ -22,6 +22,7 @@ from motewatch.report.scan_series import (
 DATA_VERSION = 1
 MAX_INCIDENTS = 50_000
 _AGGREGATE_POINTS = 1_000
+_STRAY_SPANS = 3
 _SCRIPTS = ("scan-model", "scan-overview", "scan-series", "scan-charts", "scan-lists", "scan")
 
 
@@ -92,6 +93,16 @@ def _aggregates(aggregates: pl.DataFrame) -> dict[str, Any]:
     }
 
 
+def _bulk(times: pl.Series) -> list[Any]:
+    """The first and last time, leaving out stray dates such as a reset clock's 1970."""
+    sample = times.gather_every(len(times) // 10_000 + 1).sort()
+    if len(sample) >= 100:
+        low, high = sample[len(sample) // 100], sample[-1 - len(sample) // 100]
+        reach = _STRAY_SPANS * (high - low)
+        times = times.filter(times.is_between(low - reach, high + reach))
+    return [times.min(), times.max()]
+
+
 def scan_data(scan: Scan, max_points: int = MAX_POINTS) -> dict[str, Any]:
     """Everything the views show, as plain JSON values, with about ``max_points`` readings at most.
 
@@ -120,7 +131,9 @@ def scan_data(scan: Scan, max_points: int = MAX_POINTS) -> dict[str, Any]:
         witness_series=pl.col("witnesses") + first_series,
     )
     times = pl.concat([readings["time"], incidents["start"], incidents["end"]])
-    notes = list(scan.notes)
+    notes, bulk = list(scan.notes), _bulk(times)
+    if bulk != [times.min(), times.max()]:
+        notes.append("Some readings are dated far from the rest, and lie outside the overview.")
     if scan.incidents.height > MAX_INCIDENTS:
         notes.append(f"This page holds the worst {MAX_INCIDENTS:,} incidents; the CSV has all.")
     return {
@@ -128,6 +141,7 @@ def scan_data(scan: Scan, max_points: int = MAX_POINTS) -> dict[str, Any]:
         "counts": counts(scan),
         "start": times.min(),
         "end": times.max(),
+        "bulk": bulk,
         "zone": getattr(scan.readings.schema["time"], "time_zone", None),
         "variables": [{"name": name, "unit": scan.units.get(name)} for name in variables],
         "notes": notes,

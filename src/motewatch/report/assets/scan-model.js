@@ -155,8 +155,8 @@ function buildModel(data) {
     return [...new Set(members.flatMap((other) => other.sensors))].filter((s) => !own.includes(s));
   }
 
-  const record =
-    data.end > data.start ? [data.start, data.end] : [data.start - HOUR, data.end + HOUR];
+  const [first, last] = data.bulk;
+  const record = last > first ? [first, last] : [first - HOUR, last + HOUR];
   return { ...data, variables, sensors, incidents, series, accomplices, record };
 }
 

@@ -4,6 +4,7 @@ const GOOD_COLOUR = "#dcefe4";
 const UNCHECKED_COLOUR = "#dfe2e7";
 const AXIS_HEIGHT = 22;
 const OVERVIEW_HEIGHT = 810;
+const OVERLAID_VARIABLES = 2;
 const PAINT_ORDER = ["dropout", "event", "undecided", "fault", "lie"];
 
 // An event's readings are good, so it is paler than anything that needs attention.
@@ -66,8 +67,8 @@ function overviewView(select) {
     ["name", "By name"],
   ]);
   const reset = element("button", { hidden: true, onclick: () => zoomTo(null) }, "Whole record");
-  const hint = "Click a bar to see its readings. Drag across to zoom.";
-  const foot = element("div", { className: "bar" }, overviewLegend(), element("small", {}, hint));
+  const hint = element("small");
+  const foot = element("div", { className: "bar" }, overviewLegend(), hint);
   const node = panel(
     "overview",
     "What happened when",
@@ -103,6 +104,14 @@ function overviewView(select) {
       .sort(([a], [b]) => layer(a) - layer(b) || b.end - b.start - (a.end - a.start));
   }
 
+  /** Many variables get a lane each, or one bad one would paint over the sensor's whole row. */
+  function lane(incident) {
+    const height = rowHeight - 2;
+    if (variables.length <= OVERLAID_VARIABLES) return [0, height];
+    const share = height / variables.length;
+    return [incident.variable.index * share, Math.max(share, 1)];
+  }
+
   function drawRow(sensor, top) {
     const [height, middle] = [rowHeight - 2, top + rowHeight / 2 - 0.5];
     const stretches = variables
@@ -119,15 +128,16 @@ function overviewView(select) {
     pen.font = font("10px");
     pen.textAlign = "left";
     const painted = bars(sensor);
-    for (const [{ category }, [from, to]] of painted) {
-      pen.fillStyle = barColour(category);
-      if (category === "dropout") pen.fillRect(from, middle - 1.5, to - from, 2);
-      else pen.fillRect(from, top, to - from, height);
+    for (const [incident, [from, to]] of painted) {
+      const [offset, thickness] = lane(incident);
+      const drawn = incident.category === "dropout" ? Math.min(2, thickness / 4) : thickness;
+      pen.fillStyle = barColour(incident.category);
+      pen.fillRect(from, top + offset + (thickness - drawn) / 2, to - from, drawn);
     }
     // A bar is labelled where that runs into no other label, and no bar of another colour.
     const labelled = [];
     painted.forEach(([{ category, kind, group }, [from, to]], place) => {
-      if (category === "dropout" || to - from < 24) return;
+      if (category === "dropout" || to - from < 24 || variables.length > OVERLAID_VARIABLES) return;
       const label = group == null ? kind : "lying";
       const until = from + pen.measureText(label).width + 6;
       const over = painted.slice(place).filter(([other]) => other.category !== category);
@@ -178,9 +188,15 @@ function overviewView(select) {
 
   function pointedAt({ offsetX: x, offsetY: y }) {
     if (y < AXIS_HEIGHT) return {};
-    const sensor = rows[Math.floor((y - AXIS_HEIGHT + scroller.scrollTop) / rowHeight)];
-    const hit = sensor && bars(sensor).findLast(([, [from, to]]) => x > from - 2 && x < to + 2);
-    return { sensor, incident: hit?.[0] };
+    const depth = y - AXIS_HEIGHT + scroller.scrollTop;
+    const sensor = rows[Math.floor(depth / rowHeight)];
+    if (!sensor) return {};
+    const across = bars(sensor).filter(([, [from, to]]) => x > from - 2 && x < to + 2);
+    const inLane = across.findLast(([incident]) => {
+      const [offset, thickness] = lane(incident);
+      return depth % rowHeight >= offset && depth % rowHeight < offset + thickness;
+    });
+    return { sensor, incident: (inLane ?? across.at(-1))?.[0] };
   }
 
   canvas.onpointerdown = (event) => {
@@ -224,6 +240,9 @@ function overviewView(select) {
     rows = [...model.sensors];
     if (order.value === "name") rows.sort((a, b) => byName(a.name, b.name));
     rowHeight = rows.length <= 12 ? 24 : rows.length <= 40 ? 15 : 13;
+    const lanes = variables.length > OVERLAID_VARIABLES ? variables.length : 0;
+    rowHeight = Math.max(rowHeight, Math.min(3 * lanes, 30) + 2);
+    hint.textContent = `${lanes ? "Each variable has a lane. " : ""}Click a bar to see its readings. Drag across to zoom.`;
     const longest = rows.reduce((most, { name }) => Math.max(most, name.length), 2);
     left = Math.min(12 + 7 * longest, 180, innerWidth / 3);
     sheet.style.height = `${AXIS_HEIGHT + rows.length * rowHeight}px`;

@@ -122,7 +122,7 @@ function homeRange(model, { incident, sensors, variable }) {
   if (!incident) return model.record;
   const step = (sensors[0] && model.series(sensors[0], variable)?.step) || MINUTE;
   const margin = Math.max((incident.end - incident.start) / 2, model.plots.marginSteps * step);
-  const [first, last] = model.record;
+  const { start: first, end: last } = model;
   const from = Math.max(incident.start - margin, first - margin / 20);
   return [from, Math.min(incident.end + margin, last + margin / 20)];
 }
@@ -134,7 +134,7 @@ function seriesView() {
   const home = button("This incident", () => null);
   const wider = button("Zoom out", () => {
     const [from, to] = zoom ?? homeRange(model, subject);
-    const [first, last] = model.record;
+    const [first, last] = [Math.min(model.start, from), Math.max(model.end, to)];
     return [Math.max(first, from - (to - from)), Math.min(last, to + (to - from))];
   });
   const all = button("Whole record", () => model.record);
@@ -192,7 +192,7 @@ function seriesView() {
     listening = true;
     home.hidden = !incident;
     const thinning = thinned
-      ? " Thinned to the highs and lows; readings.parquet has every reading."
+      ? " Thinned to the highs and lows; the saved results have every reading."
       : "";
     caption.textContent = traces.length ? `Drag to zoom.${thinning}` : "No readings to draw.";
   }
