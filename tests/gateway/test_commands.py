@@ -8,7 +8,7 @@ from motewatch.gateway.alerts import to_terminal, to_webhook
 from motewatch.gateway.broker import Broker
 from motewatch.gateway.results import read_store
 from motewatch.gateway.settings import Settings
-from tests.gateway.rig import Program, fleet, until
+from tests.gateway.rig import Program, fleet, gateway, until
 
 
 def test_export_works_on_a_store_in_use_but_a_second_watch_does_not(web, store, tmp_path):
@@ -42,6 +42,20 @@ def test_the_live_demo_judges_its_fleet(tmp_path):
         assert web.status()["sensors"] == 24
         demo.process.terminate()
         assert demo.process.wait() == 0
+
+
+def test_other_settings_for_a_store_are_refused_and_not_passed_over(store, tmp_path):
+    config = tmp_path / "settings.toml"
+    config.write_text("sensitivity = 2")
+    for given in (config, config, None):
+        with gateway(store, config=given) as web:
+            assert web.status()["status"] == "ok"
+    config.write_text("sensitivity = 3")
+    with (
+        pytest.raises(InputError, match="begun with other settings"),
+        gateway(store, config=config),
+    ):
+        pass
 
 
 def test_addresses_are_read_as_operators_type_them():

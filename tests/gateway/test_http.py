@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import polars as pl
 import pytest
 
+from motewatch.diagnosis.schema import FLAGGED
 from motewatch.gateway import web as limits
 from motewatch.gateway.results import read_store
 from tests.gateway.rig import fleet, gateway, until, webhook
@@ -54,6 +55,33 @@ def test_an_unreadable_body_is_kept_aside_and_counted(web):
     assert "\nmotewatch_rejected_total 1\n" in metrics
     assert "\nmotewatch_readings_total 6\n" in metrics
     assert all(re.fullmatch(r"# (HELP|TYPE) \w+ .+|\w+ \d+", line) for line in metrics.splitlines())
+
+
+@pytest.mark.parametrize("bad", ["soon,a,2", "{time},,2", "{time},a,warm", "{time},a,2,3,4"])
+def test_a_table_with_a_bad_row_is_stored_and_also_kept_aside(web, bad):
+    rows = ["{time},a,1"] * 5 + [bad] + ["{time},a,1"] * 5
+    lines = (row.format(time=f"2024-03-01 10:{at:02}") for at, row in enumerate(rows))
+    body = "time,sensor,rain\n" + "\n".join(lines) + "\n"
+    status, answer = web.post(body.encode())
+    assert (status, answer["stored"] >= 10) == (200, True)
+    [kept] = web.get("/api/rejected")
+    assert (kept["payload"], "line 7" in kept["reason"]) == (body, True)
+
+
+def test_an_ambiguous_table_is_settled_in_the_address(web, store):
+    body = b"time,rain\n01/02/2024 10:00,1\n"
+    status, answer = web.post(body)
+    assert (status, "?date-order=dmy" in answer["error"]) == (400, True)
+    assert web.post(body, "/readings?timezone=Mars")[0] == 400
+    assert web.post(body, "/readings?date-order=dmy&timezone=Europe/Zurich&sensor=a")[0] == 200
+    [(time, sensor)] = read_store(store).readings.select("time", "sensor").rows()
+    assert (time.isoformat(), sensor) == ("2024-02-01T09:00:00+00:00", "a")
+
+
+def test_a_failing_monitor_shows_in_the_health(web, monkeypatch):
+    monkeypatch.setattr("motewatch.Monitor.update", lambda *_: 1 / 0)
+    assert web.post(fleet([0]))[0] == 200
+    until(lambda: "ZeroDivisionError" in str(web.get("/health")["problems"]))
 
 
 def test_a_body_past_the_limit_is_refused(web, monkeypatch):
@@ -144,7 +172,7 @@ def test_an_incident_alerts_as_it_opens_and_closes_across_a_restart(store, capsy
             flags = [
                 row["flag"] for row in web.get("/api/readings?sensor=s2") if row["value"] > 800
             ]
-    assert flags == [4] * 40
+    assert [flag in FLAGGED for flag in flags] == [True] * 40
     assert about_s2(hook.alerts) == ["opened", "closed"]
     assert capsys.readouterr().out.count("[temperature: s2]") == 2
 

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from motewatch import InputError
+from motewatch.readings import ReadOptions
 from motewatch.readings.payloads import MOST_BYTES, read_payload
 
 NOW = 1_800_000_000_000_000
@@ -144,7 +145,10 @@ def test_every_way_to_write_a_time_agrees(time):
 
 def test_a_time_without_a_zone_takes_the_given_one():
     for body in ({"time": ISO, "t": 1}, f"time,rain\n{ISO},1\n"):
-        assert read(body, "a", timezone="Europe/Zurich").rows[0][0] == T - 3600 * 10**6
+        assert (
+            read(body, "a", options=ReadOptions(timezone="Europe/Zurich")).rows[0][0]
+            == T - 3600 * 10**6
+        )
 
 
 def test_the_position_is_the_devices_and_not_the_gateways():
@@ -176,6 +180,7 @@ def test_chatter_is_neither_a_reading_nor_an_error(topic, body):
     ("body", "reason"),
     [
         ('{"t": 1', "not valid JSON"),
+        ("PK\x03\x04\nrest", "an archive"),
         ("hello", "is not a number"),
         ({"t": 1}, "which sensor"),
         ({"id": "a", "note": "x"}, "no measurements"),

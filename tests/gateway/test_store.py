@@ -193,6 +193,19 @@ def test_retention_deletes_only_what_was_stored_long_ago(store):
     assert query(store, "SELECT count(*) > 0 FROM outbox") == [(1,)]  # They were not delivered.
 
 
+def test_positions_and_units_reach_the_export(store):
+    body = (
+        "time,sensor,lat,lon,rain (mm)\n2024-03-01 10:00,a,46,7,1\n2024-03-01 10:00,b,46.01,7,1\n"
+    )
+    with closing(Store(store)) as opened:
+        intake, judge = Intake(opened), Judge(opened, Monitor())
+        intake.accept([intake.read("test", body.encode())])
+        judge.step(listening=False)
+    result = read_store(store)
+    assert result.units == {"rain": "mm"}
+    assert result.positions["y"].diff()[1] == pytest.approx(1112, abs=1)
+
+
 def delivery(seconds_by_series):
     rows = [(time * SECOND, series, 1.0) for series, times in seconds_by_series for time in times]
     return np.array(rows, READING)

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from motewatch.core.errors import InputError
 from motewatch.gateway.records import MISSING, READING, Key, insert_new, pack_readings
 from motewatch.gateway.store import Store, StoreError, count, now_micros, snapshot
-from motewatch.readings.payloads import Payload, read_payload
+from motewatch.readings import ReadOptions
+from motewatch.readings.payloads import MOST_BYTES, Payload, read_payload
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,6 @@ MOST_VARIABLES = 500
 MOST_SERIES = 100_000
 LONGEST_NAME = 256
 MOST_WAITING_READINGS = 500_000
-KEPT_PAYLOAD_BYTES = 1 << 20
 _PATIENCE = 20.0  # Seconds, and well inside the MQTT keep-alive.
 _QUIET_MICROS = 60_000_000
 
@@ -27,7 +27,7 @@ _QUIET_MICROS = 60_000_000
 class Message:
     """One MQTT message or HTTP body. `Intake.accept` fills in what became of it.
 
-    ``reason`` says why it was kept aside, and ``stored`` of its ``given`` readings were new.
+    ``reason`` says why it was refused, and ``stored`` of its ``given`` readings were new.
     """
 
     source: str
@@ -36,6 +36,10 @@ class Message:
     reason: str | None = None
     given: int = 0
     stored: int = 0
+
+    def why_kept_aside(self) -> str | None:
+        """Why the body itself must be kept, if its readings do not cover it."""
+        return self.reason or (self.payload.unread and f"stored in part: {self.payload.unread}")
 
 
 @dataclass(slots=True)
@@ -80,8 +84,8 @@ class _Roster:
 class Intake:
     """Stores messages from any thread, and holds senders back while the judge is far behind."""
 
-    def __init__(self, store: Store, waiting: int = 0, timezone: str = "UTC") -> None:
-        self.timezone = timezone
+    def __init__(self, store: Store, waiting: int = 0, options: ReadOptions | None = None) -> None:
+        self.options = options or ReadOptions()
         self.waiting = waiting
         self._store = store
         self._roster = self._load_roster()
@@ -101,6 +105,7 @@ class Intake:
         topic: str | None = None,
         sensor: str | None = None,
         media_type: str = "",
+        options: ReadOptions | None = None,
     ) -> Message:
         """Recognise a message that has just arrived. One that cannot be read gets a reason."""
         # Two messages without a time of their own must never look like one sent twice.
@@ -113,7 +118,7 @@ class Intake:
                 topic=topic,
                 sensor=sensor,
                 media_type=media_type,
-                timezone=self.timezone,
+                options=options or self.options,
             )
         except InputError as error:
             return Message(source, body, Payload(), str(error))
@@ -197,9 +202,9 @@ class Intake:
         if new:
             db.execute("INSERT INTO journal VALUES (NULL, ?, ?)", (now, pack_readings(new)))
         rejected = [
-            (now, _storable(each.source), _storable(each.reason), each.body[:KEPT_PAYLOAD_BYTES])
+            (now, _storable(each.source), _storable(reason), each.body[:MOST_BYTES])
             for each in messages
-            if each.reason is not None
+            if (reason := each.why_kept_aside())
         ]
         db.executemany("INSERT INTO rejected VALUES (NULL, ?, ?, ?, ?)", rejected)
         count(
@@ -213,13 +218,13 @@ class Intake:
         return len(new)
 
     def _warn(self, messages: list[Message]) -> None:
-        first = next((message for message in messages if message.reason), None)
+        first = next((message for message in messages if message.why_kept_aside()), None)
         if first and now_micros() > self._last_warning + _QUIET_MICROS:
             self._last_warning = now_micros()
             log.warning(
                 "kept a message from %s aside: %s (/api/rejected lists all such messages)",
                 first.source,
-                first.reason,
+                first.why_kept_aside(),
             )
 
 

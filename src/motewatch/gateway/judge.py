@@ -39,9 +39,13 @@ class _Step:
 
 
 class Judge:
-    """Owns the monitor. Use it from one thread. ``fresh`` is the monitor for a new store."""
+    """Owns the monitor. Use it from one thread. ``fresh`` is the monitor for a new store.
+
+    ``trouble`` says why the monitor fails, and is None while it works.
+    """
 
     def __init__(self, store: Store, fresh: Monitor) -> None:
+        self.trouble: str | None = None
         self._store = store
         self._uncommitted: _Step | None = None
         self._last_step = self._last_call = self._last_reading = self._deaf_until = now_micros()
@@ -77,6 +81,8 @@ class Judge:
         with self._store.transaction() as db:
             self._record(db, step)
         self._uncommitted, self._through, self._last_step = None, step.through, now
+        if not step.failed and len(step.verdicts):
+            self.trouble = None
         self._steps += 1
         self._readings += step.readings
         self._checkpoint_due = (
@@ -118,9 +124,11 @@ class Judge:
             decided, changes = advance(self._monitor, self._names, records, tick, site)
             verdicts = np.concatenate([self._names.records(frame) for frame in decided])
             return _Step(through, len(records), tick, site, False, verdicts, plain_rows(changes))
-        except Exception:
+        except Exception as error:
             # The same readings would fail after every restart, and stop all that follow them.
-            log.exception("the monitor failed; %d readings are kept unjudged", len(records))
+            if self.trouble is None:
+                log.exception("the monitor failed; the readings are kept, with flag 2")
+            self.trouble = f"the monitor fails, so readings are kept with flag 2: {error!r}"
             with snapshot(self._store.folder) as db:
                 restored = restore(db, self._names)
             assert restored is not None

@@ -30,6 +30,7 @@ from motewatch.gateway.store import (
     snapshot,
 )
 from motewatch.gateway.subscriber import Subscriber
+from motewatch.readings import ReadOptions
 from motewatch.readings.read import read_positions
 
 log = logging.getLogger(__name__)
@@ -66,11 +67,12 @@ class Gateway:
             sinks["webhook"] = to_webhook(settings.webhook)
         positions = None if settings.sensors is None else read_positions(settings.sensors).frame
         fresh = Monitor(config=settings.config)
+        zone = None if settings.timezone == "UTC" else settings.timezone
         self.store = Store(settings.store)
         with ExitStack() as undo:
             undo.callback(self.store.close)
             with self.store.transaction() as db:
-                self.intake = Intake(self.store, waiting_readings(db), settings.timezone)
+                self.intake = Intake(self.store, waiting_readings(db), ReadOptions(timezone=zone))
                 name = settings.client_id or get_setting(db, "client") or _new_client_id()
                 put_setting(db, "client", name)
                 _pin_config(db, settings)
@@ -153,7 +155,8 @@ class Gateway:
             ).fetchone()
         broker = self._subscriber.trouble if self._subscriber else None
         blocking = [trouble for trouble in (self.store.trouble, broker) if trouble]
-        problems = blocking + [courier.trouble for courier in self._couriers if courier.trouble]
+        others = self._judge.trouble, *(courier.trouble for courier in self._couriers)
+        problems = blocking + [trouble for trouble in others if trouble]
         return {
             "status": "down" if blocking else "degraded" if problems else "ok",
             "problems": problems,

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import re
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from starlette.applications import Starlette
@@ -14,13 +16,16 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from motewatch.core.errors import InputError
 from motewatch.gateway.alerts import read_alerts
 from motewatch.gateway.dashboard import Dashboard
 from motewatch.gateway.guard import Guard
 from motewatch.gateway.records import plain_rows, time_text
 from motewatch.gateway.service import COUNTERS, Gateway
 from motewatch.gateway.store import StoreError, snapshot
+from motewatch.readings import ReadOptions
 from motewatch.readings.payloads import MOST_BYTES
+from motewatch.readings.zones import check_zone
 
 MOST_BYTES_AT_ONCE = 8 * MOST_BYTES
 MOST_LISTED = 10_000
@@ -28,6 +33,14 @@ _LARGE_BYTES = 256 << 10
 _STALL_SECONDS = 60
 _TOO_LARGE = f"the body is over {MOST_BYTES >> 20} MiB; send it in parts"
 _RETRY = {"Retry-After": "5"}
+# The reading options of `scan` are query parameters here, and the reader's advice is put that way.
+_ONE = {
+    **{f"{name}-column": name for name in ("time", "sensor", "variable")},
+    **{name: name for name in ("layout", "timezone", "decimal", "separator", "encoding")},
+    "date-order": "date_order", "time-format": "time_format",
+}
+_MANY = {"value-column": "values", "columns": "columns", "missing": "missing"}
+_FLAG = re.compile(rf"--({'|'.join([*_ONE, *_MANY])})(?: (dmy|mdy|ymd|long|wide)\b)?")
 _GAUGES = {
     "sensors": "Sensors in the store.",
     "waiting": "Stored readings that the monitor has yet to be given.",
@@ -85,15 +98,34 @@ class _Inbox:
             _gunzip(body) if encoding == "gzip" else body,
             sensor=request.query_params.get("sensor"),
             media_type=media_type,
+            options=_options(request, self._intake.options),
         )
         try:
             self._intake.accept([message])
         except StoreError as error:
             raise HTTPException(503, f"nothing was stored: {error}", _RETRY) from None
         if message.reason is not None:
-            raise HTTPException(400, message.reason)
+            raise HTTPException(400, _FLAG.sub(_as_parameter, message.reason))
         counts = {"stored": message.stored, "duplicates": message.given - message.stored}
         return _json({**counts, "notes": message.payload.notes})
+
+
+def _options(request: Request, usual: ReadOptions) -> ReadOptions:
+    given = request.query_params
+    changes: dict[str, Any] = {field: given[name] for name, field in _ONE.items() if name in given}
+    for name, field in _MANY.items():
+        if name in given:
+            changes[field] = [part for value in given.getlist(name) for part in value.split(",")]
+    try:
+        if changes.get("timezone"):
+            check_zone(changes["timezone"])
+        return replace(usual, **changes)
+    except InputError as error:
+        raise HTTPException(400, _FLAG.sub(_as_parameter, str(error))) from None
+
+
+def _as_parameter(flag: re.Match[str]) -> str:
+    return f"?{flag[1]}={flag[2] or ''}"
 
 
 def _gunzip(body: bytes) -> bytes:

@@ -7,6 +7,7 @@
 import codecs
 import json
 import re
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -34,6 +35,10 @@ from motewatch.readings.senml import is_senml, parse_senml
 __all__ = ["MOST_BYTES", "Payload", "read_payload"]
 
 MOST_BYTES = 32 << 20
+_DEFAULTS = ReadOptions()
+# The file reader would unpack these, to far more than a message may hold.
+_PACKED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"PK\x03\x04", b"PAR1", b"ARROW1", b"\xd0\xcf\x11\xe0")
+_UNREAD = re.compile(r"(?i)left out [\d,]+ |(was|were) left out|stray text")
 _STATES = frozenset({"on", "off", "online", "offline", "true", "false", "open", "closed"})
 _FIRST_LINE = re.compile(rb"^[ \t]*[^#\s].*", re.MULTILINE)
 # Strings are matched so as to be left alone.
@@ -47,10 +52,11 @@ def read_payload(
     topic: str | None = None,
     sensor: str | None = None,
     media_type: str = "",
-    timezone: str = "UTC",
+    options: ReadOptions = _DEFAULTS,
 ) -> Payload:
-    """Read JSON, SenML, line protocol, CSV or a bare number: all of it, or none with an error.
+    """Read JSON, SenML, line protocol, CSV or a bare number.
 
+    A table gives the rows that can be read; any other form gives all its readings or an error.
     A message that is known not to carry readings, such as a device's "online", gives no rows.
 
     Parameters
@@ -61,25 +67,27 @@ def read_payload(
         What names the sensor if the message does not.
     media_type
         ``text/csv`` is taken at its word. Anything else is recognised from the content.
-    timezone
-        The zone of times written without one.
+    options
+        How to read a table. Its ``timezone``, or else UTC, is that of any time without a zone.
     """
     if topic is not None and (not body or is_chatter(topic)):
         return Payload()
     if len(body) > MOST_BYTES:
         raise InputError(f"the message is over {MOST_BYTES >> 20} MiB; send it in parts")
-    reader = RecordReader(arrival, timezone)
+    if body.startswith(_PACKED):
+        raise InputError("the message is an archive or a binary table; send it as plain CSV")
+    reader = RecordReader(arrival, options.timezone or "UTC")
     text = body.removeprefix(codecs.BOM_UTF8).strip()
     if not text:
         raise InputError("the message is empty")
     if text[0] in b"{[":
         _read_json(reader, _parse_json(text), topic, sensor)
     elif media_type == "text/csv":
-        _read_table(reader, body, sensor)
+        _read_table(reader, body, sensor or topic, options)
     elif (line := _FIRST_LINE.search(text)) and is_line_protocol(line[0].decode(errors="replace")):
         _read_points(reader, text, sensor or topic)
     elif b"\n" in text or b"\r" in text:
-        _read_table(reader, body, sensor or topic)
+        _read_table(reader, body, sensor or topic, options)
     else:
         _read_word(reader, text.decode(errors="replace").strip('"'), topic, sensor)
     if len(reader.payload.rows) > MOST_ROWS:
@@ -175,12 +183,13 @@ def _read_word(reader: RecordReader, word: str, topic: str | None, sensor: str |
     reader.add(None, sensor, variable, value)
 
 
-def _read_table(reader: RecordReader, body: bytes, sensor: str | None) -> None:
-    options = ReadOptions(
-        layout="long" if sensor else None,
-        timezone=None if reader.timezone == "UTC" else reader.timezone,
-    )
+def _read_table(
+    reader: RecordReader, body: bytes, sensor: str | None, options: ReadOptions
+) -> None:
+    if sensor and not options.layout:
+        options = replace(options, layout="long")
     readings = read_readings(body, options=options)
+    reader.payload.unread = " ".join(filter(_UNREAD.search, readings.notes)) or None
     frame, value = readings.frame, pl.col("value")
     if frame.height > MOST_ROWS:
         raise InputError(f"a message may hold at most {MOST_ROWS:,} readings")

@@ -43,7 +43,8 @@ class Payload:
     """What one message holds.
 
     ``places`` lists sensor, latitude and longitude. ``timed`` is false if a reading had no time of
-    its own, and so was given the time at which it arrived.
+    its own, and so was given the time at which it arrived. ``unread`` names the rows or cells of a
+    table that could not be read.
     """
 
     rows: list[Row] = field(default_factory=list)
@@ -51,6 +52,7 @@ class Payload:
     units: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     timed: bool = True
+    unread: str | None = None
 
     def locate(self, sensor: str, lat: object, lon: object) -> None:
         """Note a position, unless it is impossible or the 0, 0 of a receiver without a fix."""
