@@ -23,6 +23,11 @@ def heartbeat_steps(setup: Setup) -> int:
     return min(max(setup.steps // 4, 50), 1000)
 
 
+def batch_steps(setup: Setup) -> int:
+    """A round for sensors that need no replies: long, but a small part of the run."""
+    return min(max(setup.steps // 50, 10), 250)
+
+
 class Sequencer:
     """Numbers a source's updates, so that the sink can tell which it missed."""
 
@@ -86,11 +91,11 @@ class LineProtocol(Protocol):
     """Each sensor sends the lines of a `LineEncoder`, and the sink follows them."""
 
     family = "acquisition"
-    round_steps = 250
     sloped = True
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
+        self.round_steps = batch_steps(setup)
         slope = {"slope": "f4"} if self.sloped else {}
         self.line = Kind("line", step="u4", sequence="u2", level=setup.number, **slope)
 

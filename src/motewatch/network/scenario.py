@@ -25,7 +25,7 @@ class Attack:
 
 @dataclass(frozen=True)
 class Scenario:
-    """The conditions of a run. Deaths take effect at the start of the next round.
+    """The conditions of a run. A dying node still relays until the end of its round.
 
     Attributes
     ----------

@@ -12,6 +12,7 @@ from motewatch.network.links import Links
 from motewatch.network.port import Port, Probe
 from motewatch.network.protocol import Findings, Node, Protocol
 from motewatch.network.scenario import Scenario
+from motewatch.network.setup import Setup
 from motewatch.network.transport import Transport
 
 MOST_SENSORS = 20_000  # Addresses, cells included, must fit in two bytes.
@@ -61,13 +62,24 @@ def run(protocol: Protocol, values: Floats, scenario: Scenario | None = None) ->
     Examples
     --------
     >>> from motewatch.network.protocols.central import Central
-    >>> from motewatch.network.setup import Setup
     >>> values = np.arange(40.0).reshape(4, 10)
     >>> outcome = run(Central(Setup.describe(values)), values)
     >>> np.array_equal(outcome.findings.estimates, values)
     True
     """
     return _Simulation(protocol, values, scenario or Scenario()).play()
+
+
+def first_leaders(setup: Setup) -> list[int]:
+    """The sensor that leads each cell when any run starts."""
+    return [sensor for _, _, sensor in Leadership(_transport(setup, Scenario())).changes]
+
+
+def _transport(setup: Setup, scenario: Scenario) -> Transport:
+    topology = setup.topology
+    places = np.vstack([topology.positions, topology.centres[topology.sink]])
+    rng = np.random.default_rng([scenario.seed, 0])
+    return Transport(topology, Links(places, setup.radio, scenario.loss, rng))
 
 
 def with_attacks(values: Floats, scenario: Scenario) -> Floats:
@@ -94,10 +106,10 @@ class _Simulation:
         self.taken = with_attacks(values, scenario)
         if self.taken.shape != (expected := (count, setup.steps, setup.dimensions)):
             raise InputError(f"the setup is for readings shaped {expected}, not {values.shape}")
-        places = np.vstack([topology.positions, topology.centres[topology.sink]])
-        rng = np.random.default_rng([scenario.seed, 0])
-        self.links = Links(places, setup.radio, scenario.loss, rng)
-        self.transport = Transport(topology, self.links)
+        for sensor, step in scenario.deaths.items():
+            self.taken[sensor, step:] = np.nan
+        self.transport = _transport(setup, scenario)
+        self.links = self.transport.links
         self.leadership = Leadership(self.transport)
         self.probe = Probe((count, setup.steps), scenario.attacks)
         self.ports = [
@@ -182,7 +194,7 @@ class _Simulation:
             doomed += [self.transport.hosts[rng.choice(cells)] for cells in self.stages[1:-1]]
         for sensor in doomed:
             if sensor not in self.died:
-                self.died[sensor] = start
+                self.died[sensor] = min(start, self.scenario.deaths.get(sensor, start))
                 self.links.alive[sensor] = False
                 self.taken[sensor, start:] = np.nan
 

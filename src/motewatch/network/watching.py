@@ -10,8 +10,9 @@ from motewatch.streams.kalman import WARM_UP, KalmanDetector
 from motewatch.streams.testimony import REACH, Verdict, departures, extent, weigh
 
 WAIT_STEPS = 10  # An alert is judged once this many more readings are in.
-BLAME_LIMIT = 4.5
+BLAME_LIMIT = 4.75
 TRIAGE_LIMIT = 3.5
+SPATIAL_GLR_LIMIT = 6.0  # Keen, since the cell's own readings dismiss false alerts for free.
 LONGEST_SENTENCE = 2000  # After this many steps, any steady offset is the sensor's new normal.
 REMEMBERED_ROUNDS = 32
 
@@ -35,11 +36,11 @@ class Watch:
 
     def __init__(self, resolution: float) -> None:
         self.temporal = KalmanDetector(resolution=resolution)
-        self.spatial = KalmanDetector(resolution=resolution)
+        self.spatial = KalmanDetector(resolution=resolution, glr_limit=SPATIAL_GLR_LIMIT)
         self.alerts: list[int] = []
         self.blame: _Blame | None = None
         self._company = b""
-        self._settled = self._seen = 0
+        self._settled = self._reported = self._seen = 0
         self._noise = self._own_noise = (0.0, 0.0)
         self._levels: deque[float] = deque(maxlen=REMEMBERED_ROUNDS)
         self._pardoned = 0.0
@@ -67,7 +68,8 @@ class Watch:
         if self._seen < WARM_UP:
             self._seen += np.count_nonzero(~np.isnan(readings))
             self._note_noise()
-        self.alerts += (start + np.flatnonzero(scores > 1)).tolist()
+        alerts = start + np.flatnonzero(scores > 1)
+        self.alerts += alerts[alerts >= self._settled].tolist()
         return scores
 
     def triage(self, origin: int, own: Floats, cellmates: Floats, ripe: int) -> list[Ruling]:
@@ -86,12 +88,15 @@ class Watch:
         return bool(self.blame or (self.alerts and self.alerts[0] < ripe))
 
     def judge(self, origin: int, own: Floats, witnesses: Floats, ripe: int) -> list[Ruling]:
-        """Settle the alerts before step ``ripe``. Blamed readings in ``own`` are mended in place."""
+        """Settle the alerts before step ``ripe``. Blamed readings are mended in ``own``."""
         rulings: list[Ruling] = []
         while self._serve(origin, own, witnesses, rulings) and self.wants_witnesses(ripe):
             verdict, onset, size, gaps = self._weigh(origin, own, witnesses, BLAME_LIMIT)
-            if verdict == Verdict.SUSPECT and abs(size + self._pardoned) < abs(size) / 2:
+            lately = onset < self._settled + LONGEST_SENTENCE // 2
+            if verdict == Verdict.SUSPECT and lately and abs(size + self._pardoned) < abs(size) / 2:
                 verdict, self._pardoned = Verdict.UNDECIDED, 0.0  # It may only be coming back.
+                self._settled = onset + REACH
+                self.alerts[1:] = [alert for alert in self.alerts[1:] if alert >= self._settled]
             if verdict == Verdict.SUSPECT:
                 self.blame = _Blame(size, gaps, onset, onset + 1 + int(self._sentence(size)))
                 self.alerts.pop(0)
@@ -121,16 +126,17 @@ class Watch:
 
     def _sentence(self, size: float) -> float:
         """How many steps pass before ordinary wandering could explain a departure of this size."""
-        levels = list(self._levels)[:-2]
-        if len(levels) >= 4 and abs(size) > 2 * (max(levels) - min(levels)):
+        levels = sorted(list(self._levels)[:-2])
+        quarter = len(levels) // 4
+        if quarter and abs(size) > 3 * (levels[-quarter] - levels[quarter - 1]):
             return LONGEST_SENTENCE
         return min((size / 4) ** 2 / self._noise[0], LONGEST_SENTENCE)
 
     def _close(self, verdict: Verdict, onset: int, rulings: list[Ruling]) -> None:
         alert = self.alerts.pop(0)
-        if verdict != Verdict.CLEARED:
+        if verdict != Verdict.CLEARED and onset >= self._reported:
             rulings.append((verdict, onset, alert + 1))
-            self._settled = alert + 1
+            self._reported = alert + WAIT_STEPS  # One change often raises several alerts.
 
     def _serve(self, origin: int, own: Floats, witnesses: Floats, rulings: list[Ruling]) -> bool:
         """Extend the open blame as far as the readings bear it out. True once none is open."""

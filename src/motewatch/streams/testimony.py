@@ -14,6 +14,7 @@ from motewatch.core.kernel import kernel
 
 REACH = 20  # How far before an alert its cause may lie, and how long a level is averaged.
 MOVED = 2.5
+AGREEMENT = 3.0
 RELEASE_EVIDENCE = 8.0
 
 
@@ -132,7 +133,7 @@ def weigh(
     for witness in range(count):
         scatter[witness] = abs(jumps[witness] - size)
     # Witnesses who disagree among themselves are in no position to accuse.
-    alone = strongest >= limit and abs(size) > limit * _median(scatter)
+    alone = strongest >= limit and abs(size) > AGREEMENT * _median(scatter)
     _, own, deviation = _jump(suspect, onset, length, temporal)
     way = np.sign(size if alone else own)
     heard = backing = firm = leaving = 0
@@ -157,7 +158,7 @@ def weigh(
 
 @kernel
 def extent(apart: Floats, start: int, size: float, variance: float) -> tuple[int, bool]:
-    """Where a departure of about ``size`` from ``start`` most likely stops, and whether it surely has."""
+    """Where a departure of about ``size`` most likely stops, and whether it surely has."""
     evidence, best, stop = 0.0, 0.0, start
     for step in range(start, len(apart)):
         if not np.isnan(apart[step]):

@@ -72,4 +72,5 @@ class _Collector(Sink):
         flags, scores = self.setup.judge(self.values) if self.setup.judge else (None, None)
         health = pl.DataFrame(self.health / FULL, ["battery", "link_quality"], orient="row")
         tables = {"health": health.fill_nan(None).with_row_index("sensor")}
-        return Findings(flags, self.values[:, :, 0], scores, tables=tables)
+        figures = {"updates": float(np.count_nonzero(~np.isnan(self.values).all(axis=2)))}
+        return Findings(flags, self.values[:, :, 0], scores, figures, tables)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from motewatch.core.arrays import Floats
-from motewatch.network.acquisition import CopyingSink, Sequencer, heartbeat_steps
+from motewatch.network.acquisition import CopyingSink, Sequencer, batch_steps, heartbeat_steps
 from motewatch.network.messages import Kind
 from motewatch.network.port import Port
 from motewatch.network.protocol import Node, Protocol, Sink
@@ -21,11 +21,10 @@ class Paq(Protocol):
     name = "paq"
     summary = "shares an autoregressive model with the sink"
     family = "acquisition"
-    round_steps = 250
 
     def __init__(self, setup: Setup, *, trend: bool = False) -> None:
         super().__init__(setup)
-        self.trend = trend
+        self.trend, self.round_steps = trend, batch_steps(setup)
         self.reading, self.model = (
             Kind(name, step="u4", sequence="u2", numbers=(setup.number, (size,)))
             for name, size in (("reading", 1), ("model", MODEL_SIZE))
