@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from motewatch.core.errors import InputError
 from motewatch.readings import names
 from motewatch.readings.delimited import (
     HALF_WRITTEN,
     HEAD_BYTES,
     Opening,
     drop_blank_rows,
-    is_half_written,
+    half_written,
     new_sheet,
     read_delimited,
     read_opening,
@@ -22,9 +21,11 @@ from motewatch.readings.options import ReadOptions
 from motewatch.readings.sheet import Sheet
 from motewatch.readings.sources import Source
 from motewatch.readings.text import decode
-from motewatch.readings.time_forms import is_time
-from motewatch.readings.times import read_times
+from motewatch.readings.times import CALENDAR, read_times
 
+_OFFSET = r":\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)$"
+_ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)?$"
+_WHOLE = r"^[1-9]\d{8,18}$"
 # Leading zeros, and more digits than a float holds.
 _ID_LIKE = r"^(?:0\d+|\d{16,})$"
 
@@ -53,10 +54,7 @@ class Preview:
     def half_written(self) -> str | None:
         """Return the file's last line if it stops short."""
         tail = self.source.read(start=max(0, self.source.size - HEAD_BYTES))
-        line = tail.rpartition(b"\n")[2].decode(errors="replace")
-        header = self.opening.header
-        width = len(header.names) - len(header.blank)
-        return line if is_half_written(line, self.opening.separator, width) else None
+        return half_written(tail.decode(errors="replace"), self.opening)
 
 
 def preview(source: Source, options: ReadOptions) -> Preview | None:
@@ -76,18 +74,26 @@ def preview(source: Source, options: ReadOptions) -> Preview | None:
     return Preview(source, opening, sheets[0]) if len(sheets) == 1 else None
 
 
-def _time_conversion(column: pl.Series, options: ReadOptions) -> pl.Expr | None:
-    """Return the conversion of a column whose times need nothing decided from the whole file."""
-    cells = sample_of(column)
-    if options.time_format or not cells or not all(map(is_time, cells)):
+def _time_type(column: pl.Series, options: ReadOptions) -> pl.DataType | None:
+    """Return the type in which Polars can read a column of ISO 8601 times or whole epochs."""
+    cells = column.drop_nulls()
+    if options.time_format or not len(cells):
         return None
-    try:
-        times = read_times(column, options)
-    except InputError:
+    if cells.str.contains(_WHOLE).all() and names.time_rank(column.name) is not None:
+        return pl.Int64()
+    if not cells.str.contains(_ISO).all() or cells.str.contains(_OFFSET).n_unique() > 1:
         return None
-    if times is None or times.order or times.values.has_nulls():
-        return None
-    return times.convert(pl.col(column.name)).alias(column.name)
+    times = read_times(cells, options)
+    return None if times is None or times.values.has_nulls() else times.values.dtype
+
+
+def _all_dated(column: pl.Series) -> bool:
+    """Tell whether every row has a time, all within the calendar."""
+    if column.dtype != pl.Datetime or not len(column):
+        return True
+    ends = column.to_frame().select(first=pl.first().min(), last=pl.first().max())
+    years = ends.select(pl.all().dt.year()).row(0)
+    return not column.has_nulls() and CALENDAR[0].year <= years[0] <= years[1] < CALENDAR[1].year
 
 
 def _number_columns(sheet: Sheet, options: ReadOptions) -> dict[str, str]:
@@ -117,13 +123,9 @@ def read_bulk(source: Source, options: ReadOptions) -> Sheet | None:
     if not (numbers := _number_columns(first.sheet, options)):
         return None
     nulls = {name: word for name, word in numbers.items() if word}
-    times = {
-        name: conversion
-        for name in sample.columns
-        if name not in numbers
-        if (conversion := _time_conversion(sample[name], options)) is not None
-    }
-    types: dict[str, pl.DataType] = dict.fromkeys(numbers, pl.Float64())
+    others = (sample[name] for name in sample.columns if name not in numbers)
+    times = {column.name: dtype for column in others if (dtype := _time_type(column, options))}
+    types = times | dict.fromkeys(numbers, pl.Float64())
     for name in sample.columns:
         key = names.heading(name).key
         named = key in names.SENSOR or key in names.VARIABLE or name == options.sensor
@@ -131,7 +133,7 @@ def read_bulk(source: Source, options: ReadOptions) -> Sheet | None:
         if named and repeats and key not in names.VALUE and name not in times:
             types[name] = pl.Categorical(pl.Categories.random())
     try:
-        frame = first.scan(types, nulls).with_columns(*times.values()).collect(engine="streaming")
+        frame = first.scan(types, nulls).collect()
     except pl.exceptions.PolarsError:
         return None
     last = first.half_written()
@@ -140,4 +142,4 @@ def read_bulk(source: Source, options: ReadOptions) -> Sheet | None:
     if last:
         sheet.notes.append(f"{HALF_WRITTEN} ({sheet.place(len(frame) - 1)}: {quoted(last)})")
     drop_blank_rows(sheet)
-    return None if any(sheet.frame[name].has_nulls() for name in times) else sheet
+    return sheet if all(_all_dated(sheet.frame[name]) for name in times) else None

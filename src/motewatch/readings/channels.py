@@ -52,18 +52,23 @@ def as_sensors(channels: list[Channel]) -> list[Channel]:
     return [Channel(c.column, variable or UNNAMED_VARIABLE, c.unit, c.variable) for c in channels]
 
 
-def _split(name: str, *, by_quantity: bool) -> tuple[str, str] | None:
-    if by_quantity:
-        sensor = names.without_quantity(name)
-        return (sensor, _shared_name(name)) if names.quantity(name) else None
-    parts = re.fullmatch(r"([^\W_]+(?:[_-]\d+)?)[ _.:/-]+(.+)", name)
-    return (parts[1], parts[2]) if parts and names.is_sensor_name(parts[1]) else None
+def _by_first_word(name: str) -> tuple[str, str] | None:
+    parts = re.fullmatch(r"([^\W_]+(?:[ _-]\d+)?)[ _.:/-]+(.+)", name[:200])
+    if not parts or names.quantity(parts[1]) or names.is_qualifier(parts[2]):
+        return None
+    # In "living room temp", the first word is only part of the sensor's name.
+    whole = names.is_sensor_name(parts[1]) or len(names.words_of(parts[2])) == 1
+    return (parts[1], parts[2]) if whole and not parts[2].isdigit() else None
+
+
+def _by_quantity(name: str) -> tuple[str, str] | None:
+    return (names.without_quantity(name), _shared_name(name)) if names.quantity(name) else None
 
 
 def as_pairs(channels: list[Channel], known: Collection[str]) -> list[Channel] | None:
     """Split names like s1_temp, s1_hum, s2_temp and s2_hum into a sensor and a variable."""
-    for by_quantity in (False, True):
-        splits = [_split(channel.variable, by_quantity=by_quantity) for channel in channels]
+    for split in (_by_first_word, _by_quantity):
+        splits = [split(channel.variable) for channel in channels]
         pairs = [pair for pair in splits if pair]
         sensors, variables = (Counter(pair[side] for pair in pairs) for side in (0, 1))
         if len(set(pairs)) < len(channels) or len(sensors) < 2:
@@ -71,7 +76,9 @@ def as_pairs(channels: list[Channel], known: Collection[str]) -> list[Channel] |
         if any(map(names.is_qualifier, sensors)) and not set(sensors) <= set(known):
             continue
         regular = len(variables) > 1 and 2 * len(pairs) > len(sensors) * len(variables)
-        if (regular and max(sensors.values()) > 1) or set(sensors) <= set(known):
+        # "North A" and "South B" are just names, unless one side is known for what it is.
+        told = all(map(names.is_sensor_name, sensors)) or any(map(names.quantity, variables))
+        if (regular and told and max(sensors.values()) > 1) or set(sensors) <= set(known):
             return [
                 Channel(channel.column, variable, channel.unit, sensor)
                 for channel, (sensor, variable) in zip(channels, pairs, strict=True)
@@ -108,16 +115,13 @@ def _alike(columns: list[pl.Series]) -> bool:
     usual = np.argsort(middle)[(len(middle) - 1) // 2]
     width, size = high - low, np.maximum(np.abs(low), np.abs(high))
 
-    def comparable(amounts: np.ndarray) -> np.ndarray:
-        return np.maximum(amounts, amounts[usual]) <= _UNLIKE_RATIO * np.minimum(
-            amounts, amounts[usual]
-        )
-
+    same_size, same_width = (
+        np.maximum(each, each[usual]) <= _UNLIKE_RATIO * np.minimum(each, each[usual])
+        for each in (size, width)
+    )
     overlapping = (low <= high[usual]) & (high >= low[usual])
     near = np.abs(middle - middle[usual]) <= 0.5 * np.minimum(size, size[usual])
-    alike = near | (overlapping & (comparable(size) | (width == 0))) | (
-        comparable(size) & comparable(width)
-    )  # fmt: skip
+    alike = near | (overlapping & (width == 0)) | (same_size & (overlapping | same_width))
     return bool(alike.mean() > 0.6)
 
 

@@ -121,8 +121,8 @@ def _write_xlsx(table: pl.DataFrame, units: list[str], path: Path) -> None:
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         sheet.freeze_panes(len(above), 0)
         for place, column in enumerate(table):
-            longest = column.head(100).cast(pl.String).str.len_chars().max()
-            sheet.set_column(place, place, min(28, 2 + max(len(column.name), longest or 0)))
+            longest = max(len(str(cell)) for cell in [column.name, *column.head(100)])
+            sheet.set_column(place, place, min(28, 2 + longest))
         for number, row in enumerate(above):
             sheet.write_row(number, 0, row, book.add_format({"bold": not number}))
         for number, cells in enumerate(table.iter_rows(), len(above)):

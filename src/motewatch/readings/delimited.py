@@ -1,5 +1,6 @@
 """Read delimited text cell by cell as it was written, accounting for every line."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -16,6 +17,8 @@ from motewatch.readings.text import find_separator, split_rows
 
 HEAD_BYTES = 2**20
 _BLOCK_CHARACTERS = 2**21
+_COMPARED_LINES = 20
+_PARTIAL_NUMBER = re.compile(r"-?\d*(?:[.,](\d*))?")
 _ANNOTATIONS = ("#group", "#datatype", "#default")
 _ENCODING_NAMES = {"cp1252": "Windows-1252", "utf-16": "UTF-16"}
 HALF_WRITTEN = "the last line is half written and was left out"
@@ -57,10 +60,28 @@ def drop_blank_rows(sheet: Sheet) -> None:
         sheet.keep(sheet.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
 
 
-def is_half_written(line: str, separator: str, width: int) -> bool:
-    """Tell whether a last line, which has no line end, stops short of the last column."""
-    _, row = next(split_rows([line], separator, width))
-    return row is None or (any(row) and len(row) < width)
+def half_written(tail: str, opening: Opening) -> str | None:
+    """Return the last line of a file's tail, if it has no line end and stops short.
+
+    It does so if cells are missing, or if its last number lacks decimals that those above all have.
+    """
+    *above, line = (each.rstrip("\r") for each in tail.rsplit("\n", _COMPARED_LINES + 1))
+    width = len(opening.header.names) - len(opening.header.blank)
+    _, row = next(split_rows([line], opening.separator, width))
+    if row is None or (any(row) and len(row) < width):
+        return line
+    if len(above) <= _COMPARED_LINES or not any(row) or not _PARTIAL_NUMBER.fullmatch(row[-1]):
+        return None
+    rows = [cells or [""] for _, cells in split_rows(above[1:], opening.separator, width)]
+    lasts = [cells[-1] for cells in rows]
+    # Only a writer with a fixed number of decimals keeps a final zero.
+    fixed = len(set(map(_decimals, lasts))) == 1 and any(last.endswith("0") for last in lasts)
+    return line if fixed and _decimals(row[-1]) < _decimals(lasts[0]) else None
+
+
+def _decimals(cell: str) -> int:
+    number = _PARTIAL_NUMBER.fullmatch(cell)
+    return len(number[1] or "") if number else 0
 
 
 def _blocks(text: str, start: int) -> Iterator[str]:
@@ -174,11 +195,10 @@ def read_delimited(text: str, encoding: str, source: Source, options: ReadOption
     notes = []
     if encoding in _ENCODING_NAMES and not options.encoding:
         notes.append(f"the text was read as {_ENCODING_NAMES[encoding]}")
-    cut = max(start, text.rfind("\n") + 1)
-    if is_half_written(text[cut:], separator, len(header.names) - len(header.blank)):
+    if partial := half_written(text[max(start, len(text) - HEAD_BYTES) :], opening):
         last = text.count("\n") + 1
-        notes.append(f"{HALF_WRITTEN} (line {last}: {quoted(text[cut:])})")
-        text = text[:cut]
+        notes.append(f"{HALF_WRITTEN} (line {last}: {quoted(partial)})")
+        text = text.removesuffix(partial)
     timed = (name for name in header.names if names.time_rank(name) is not None)
     marker = next(timed, header.names[-1])
     bodies, line = [_Body(header)], opening.skipped_lines + 1

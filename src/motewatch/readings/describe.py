@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from motewatch.readings.read import Readings
+from motewatch.readings.stack import sensor_ids
 from motewatch.readings.tidy import Part
 
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", " ": "space", "|": "bar"}
@@ -16,7 +17,8 @@ def _roles(part: Part) -> dict[str, str]:
     layout = part.layout
     roles = dict.fromkeys(layout.time.columns, "time") | dict.fromkeys(layout.sensor, "sensor id")
     roles |= dict.fromkeys(layout.position, "position")
-    roles |= {name: role for name, role in ((layout.unit, "unit"),) if name}
+    if layout.unit:
+        roles[layout.unit] = "unit"
     if layout.variable:
         roles[layout.variable] = "variable name"
     for channel in layout.channels:
@@ -89,7 +91,7 @@ def describe(readings: Readings) -> dict[str, Any]:
     A variable's ``repeated`` counts the values whose sensor already has one at that time.
     """
     frame, places = readings.frame, readings.positions
-    sensors = frame["sensor"].dtype.categories.to_list()  # type: ignore[attr-defined]
+    sensors = sensor_ids(frame)
     return {
         "tables": [_table(part) for part in readings.parts],
         "start": _plain(frame["time"].min()),

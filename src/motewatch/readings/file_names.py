@@ -11,9 +11,11 @@ from motewatch.readings.sheet import Sheet
 UNNAMED_SENSOR = "sensor"
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _LONG_MONTH = "january|february|march|april|june|july|august|september|october|november|december"
+_DAY = r"(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d"
 _PERIOD = re.compile(
     r"(?<![^\W_])(?:"
-    r"(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d(?:[T_ -]?[0-2]\d[-_.:h]?[0-5]\d(?:[-_.:]?[0-5]\d)?Z?)?"
+    rf"{_DAY}(?:[T_ -]?(?!{_DAY})"
+    r"[0-2]\d[-_.:h]?[0-5]\d(?:[-_.:]?[0-5]\d)?Z?)?"
     r"|[0-3]?\d[-_.][0-3]?\d[-_.](?:19|20)\d\d|(?:19|20)\d\d[-_.][01]\d"
     rf"|(?:{_LONG_MONTH}|{_MONTH})(?:[-_ ]?(?:19|20)\d\d)?"
     r"|(?:day|week|month|year|part|chunk|sheet|tabelle)[-_ =]?\d+|\d+-minute average"
@@ -25,7 +27,8 @@ _SHORTEST_QUANTITY = 4  # "do", "no" and "co" turn up in file names by chance.
 
 
 def _undated(text: str) -> str:
-    return re.sub(r"[-_ .]{2,}", "_", _PERIOD.sub("", text[:255])).strip("-_ .")
+    text = text[:255].encode(errors="surrogateescape").decode(errors="replace")
+    return re.sub(r"[-_ .]{2,}", "_", _PERIOD.sub("", text)).strip("-_ .")
 
 
 def _folder(path: Path) -> str:

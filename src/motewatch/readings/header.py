@@ -1,6 +1,7 @@
 """Find the header among a table's titles, export details and rows of units."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -22,6 +23,8 @@ _STATION = re.compile(
 )
 # Campbell loggers say under the units how each value was taken.
 _PROCESSING = frozenset(["smp", "avg", "wvc", "tot", "max", "min", "std", "tmx", "tmn", "ts", "rn"])
+
+_NO_NAME = re.compile(r"[-?.]+|n/?an?|#[A-Z/0]+[!?]?|.*:", re.IGNORECASE)
 
 Row = list[str]
 
@@ -72,7 +75,7 @@ def _fits(row: Row, kinds: list[str | None], *, surely: bool) -> bool:
     if any(found == "text" and names.has_role(row[place]) for _, found, place in typed):
         return False
     agreeing = Counter(kind for kind, found, _ in typed if found == kind)
-    if "time" in kinds and not agreeing["time"] and (surely or not row[kinds.index("time")]):
+    if surely and "time" in kinds and not agreeing["time"]:
         return False
     if not surely:
         return bool(agreeing)
@@ -91,7 +94,13 @@ def _counts_up(row: Row) -> bool:
 
 
 def _is_unit_cell(cell: str) -> bool:
-    return names.is_unit(cell) or cell.lower() in _PROCESSING
+    return names.is_unit(cell) or cell.lower() in _PROCESSING or cell == "-"
+
+
+def _worth(word: str) -> float:
+    if is_number(word) or (len(word) == 1 and word.isalpha()):
+        return 0.9
+    return 0.3 if _is_unit_cell(word) else 1
 
 
 def _score(row: Row, kinds: list[str | None]) -> float:
@@ -100,8 +109,8 @@ def _score(row: Row, kinds: list[str | None]) -> float:
     used = sum(map(bool, kinds))
     if 2 * len(cells) <= used and not (len(row) == len(kinds) and not row[0] and cells):
         return 0
-    words = {cell for cell in cells if not is_time(cell)}
-    worth = sum(0.3 if _is_unit_cell(word) else 0.9 if is_number(word) else 1 for word in words)
+    words = {cell for cell in cells if not is_time(cell) and not _NO_NAME.fullmatch(cell)}
+    worth = sum(map(_worth, words))
     known = any(names.has_role(word) or names.quantity(word) for word in words)
     timed = any(
         kind == "time" and names.time_rank(cell) is not None
@@ -119,7 +128,8 @@ def _is_units_row(row: Row) -> bool:
 def _grouped(upper: Row, lower: Row) -> Row | None:
     """Join a row of sensors to the row of repeated variables under it, if that is what they are."""
     repeated = {cell for cell, count in Counter(lower).items() if cell and count > 1}
-    if not repeated or _is_units_row(lower):
+    spans = len(set(filter(None, upper))) < len(lower) - upper[:1].count("")
+    if not repeated or not spans or _is_units_row(lower):
         return None
     group, joined = "", []
     for place, cell in enumerate(lower):
@@ -129,12 +139,19 @@ def _grouped(upper: Row, lower: Row) -> Row | None:
     return joined if len(set(joined)) == len(joined) else None
 
 
+def is_pattern(name: str) -> bool:
+    """Tell whether Polars would take a column's name for a pattern that selects columns."""
+    return name == "*" or (name.startswith("^") and name.endswith("$"))
+
+
 def unique_names(cells: Row) -> Row:
     """Number the blank and the repeated names by their place."""
     seen: set[str] = set()
     unique = []
     for place, cell in enumerate(cells, 1):
-        name = cell or f"unnamed {place}"
+        name = unicodedata.normalize("NFC", cell) or f"unnamed {place}"
+        if is_pattern(name):
+            name += " "
         while name in seen:
             name = f"{name} {place}"
         seen.add(name)
@@ -182,6 +199,9 @@ def find_header(rows: list[Row], options: ReadOptions) -> Header:
         station = _station(rows[:start])
         return Header(unique_names(made_up), start, bool(options.columns), station=station)
     at = max(range(start), key=lambda index: (scores[index], index))
+    # Of equals, the lower may be data with a word in it, and losing that would be the worse error.
+    while at and 0 < scores[at - 1] >= scores[at] - 0.1 and "time" not in kinds:
+        at -= 1
     cells, titles = rows[at], rows[:at]
     if at and (joined := _grouped(rows[at - 1], cells)):
         cells, titles = joined, rows[: at - 1]
@@ -194,10 +214,17 @@ def find_header(rows: list[Row], options: ReadOptions) -> Header:
     if options.columns:
         _check_count(options, sum(map(bool, cells)))
         cells = list(options.columns)
+    if "number" in kinds[len(cells) :] and not options.columns:
+        raise InputError(
+            f"its header has {counted(len(cells), 'name')}, but its rows have {len(kinds)} cells;"
+            " if decimal commas split the numbers, export it with semicolons, and otherwise name"
+            " every column with --columns"
+        )
     cells += [""] * (len(kinds) - len(cells))
     columns = unique_names(cells)
-    body, units = at + 1, {}
-    while body < start and _describes(rows[body]):
+    body = at + 1
+    units: dict[str, str] = {}
+    while body < start and _describes(rows[body], kinds):
         if not units and not all(cell.lower() in _PROCESSING for cell in rows[body] if cell):
             units = dict(zip(columns, rows[body], strict=False))
         body += 1
@@ -205,9 +232,14 @@ def find_header(rows: list[Row], options: ReadOptions) -> Header:
     return Header(columns, body, True, units, _station(titles), sum(map(any, titles)), blank)
 
 
-def _describes(row: Row) -> bool:
+def _describes(row: Row, kinds: list[str | None]) -> bool:
     """Tell whether a row under the header is more header, rather than damaged data."""
-    return not any(is_time(cell) or is_number(cell) for cell in row)
+    if any(is_time(cell) or is_number(cell) for cell in row):
+        return False
+    cells = [cell for cell, kind in zip(row, kinds, strict=False) if kind == "number"]
+    words = [cell for cell in cells if not is_missing(cell)]
+    dashes = set(row) <= {"", "-"}
+    return "time" in kinds or dashes or len(words) > 1 or any(map(_is_unit_cell, words))
 
 
 def _check_count(options: ReadOptions, width: int) -> None:

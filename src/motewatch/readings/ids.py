@@ -15,6 +15,7 @@ from motewatch.readings.times import spread
 _SURE_VARIABLE_NAMES = ("variable", "variablename", "parameter", "parametername", "param", "metric")
 _EXAMINED_ROWS = 200_000
 _SEARCHED_COLUMNS = 50
+_FEW_ROWS = 500
 _FRACTION = re.compile(r"\d[.,]\d*[1-9]")
 
 
@@ -29,7 +30,7 @@ class Coded:
 
 def is_text(column: pl.Series) -> bool:
     """Tell whether a column's type is a kind of text."""
-    return column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    return isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum)
 
 
 def id_text(cells: pl.Expr, dtype: pl.DataType, *, trim: bool) -> pl.Expr:
@@ -48,19 +49,29 @@ def _trimmed(name: str) -> str:
     return name[:-2] if name.endswith(".0") and name[:-2].isdigit() else name
 
 
+def _numbered(cells: list[str]) -> tuple[list[str], Ints]:
+    known = sorted(filter(None, set(cells)))
+    places = {name: place for place, name in enumerate(known)}
+    codes = [places.get(cell, len(known)) for cell in cells]
+    return known, np.array(codes, np.min_scalar_type(len(known)))
+
+
 def encode(column: pl.Series, *, trim: bool) -> Coded:
     """Number a column's ids, hashing each cell at most once."""
     if column.dtype.is_float():
         column, trim = column.fill_nan(None), True
-    if column.dtype not in (pl.Categorical, pl.Enum):
+    if len(column) <= _FEW_ROWS and is_text(column):  # A live batch: spare it Polars's overhead.
+        cells = [_trimmed(cell) if trim and cell else cell for cell in column.to_list()]
+        known, codes = _numbered(cells)
+        return Coded(known, codes, all(cells))
+    if not isinstance(column.dtype, pl.Categorical | pl.Enum):
         column = column.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
     distinct = column.unique().drop_nulls()
     texts = [_trimmed(text) if trim else text for text in distinct.to_list()]
-    known = sorted(set(texts) - {""})
-    places = {name: place for place, name in enumerate(known)}
+    known, codes = _numbered(texts)
     stored = distinct.to_physical().to_numpy()
-    lookup = np.full(int(stored.max(initial=0)) + 2, len(known), np.min_scalar_type(len(known)))
-    lookup[stored] = [places.get(text, len(known)) for text in texts]
+    lookup = np.full(int(stored.max(initial=0)) + 2, len(known), codes.dtype)
+    lookup[stored] = codes
     physical = column.to_physical()
     if column.has_nulls():
         physical = physical.cast(pl.UInt32).fill_null(len(lookup) - 1)
@@ -84,7 +95,7 @@ def _could_be_ids(column: pl.Series, times: pl.Series) -> bool:
     if not cells or any(_FRACTION.search(cell) and is_number(cell) for cell in cells):
         return False
     head = slice(_EXAMINED_ROWS)
-    counts = column[head].n_unique() == len(column[head]) > 1
+    counts = column[head].n_unique() == len(column[head]) > (1 if key == "id" else _FEW_ROWS)
     return not counts or 2 * times[head].n_unique() <= len(times[head])
 
 
@@ -124,7 +135,7 @@ def _candidates(frame: pl.DataFrame, columns: list[str], *, whole_numbers: bool)
         column = frame[name]
         if column.dtype.is_float() and not whole_numbers:
             return False
-        if names.is_label(name) or names.heading(name).key in {*names.UNIT, *names.VALUE}:
+        if names.is_label(name) or names.heading(name).key in names.VALUE:
             return False
         if not (is_text(column) or column.dtype.is_numeric()):
             return False

@@ -34,7 +34,8 @@ class Layout:
     """The roles of a sheet's columns.
 
     ``sensor`` has no column for a wide table or one station's, and two where neither suffices.
-    ``left_out`` lists the remaining columns by reason, and ``told`` is set if long or wide was given.
+    ``left_out`` lists the remaining columns by reason. ``told`` is set if the options chose
+    between long and wide.
     """
 
     time: TimeColumns
@@ -121,7 +122,8 @@ def _why_not_values(column: pl.Series, cells: list[str], *, generic: bool) -> st
         return None
     if key in _COORDINATES:
         return "coordinates"
-    if key in names.COUNTER or names.is_identifier(name) or key == "result":
+    unnamed = key.startswith("unnamed") and not _is_whole(column, cells)
+    if key in names.COUNTER or (names.is_identifier(name) and not unnamed) or key == "result":
         return "counters and ids"
     if key.startswith("label") or (names.is_label(name) and _is_whole(column, cells)):
         return "labels and flags"
@@ -174,6 +176,9 @@ def _find_ids(sheet: Sheet, layout: Layout, free: list[str], options: ReadOption
             sensor = ids.find_sensor(frame, open_columns(variable), times)
     layout.sensor, layout.variable = (sensor,) if sensor else (), variable or None
     keys = [name for name in (sensor, variable) if name]
+    if keys or any(names.heading(name).key in names.VALUE for name in free):
+        # Otherwise a "unit" may be a device.
+        free = [name for name in free if names.heading(name).key not in names.UNIT]
     if not options.sensor and len(free) > len(keys) + 1:
         more = ids.further_id(frame, open_columns(*keys), times, keys, sensor or None)
         layout.sensor = (more, *layout.sensor) if more else layout.sensor
@@ -193,7 +198,7 @@ def _value_columns(
         raise InputError(f"--value-column: {quoted(taken[0])} already holds times or ids")
     generic = [name for name in free if names.heading(name).key in names.VALUE]
     generic.sort(key=lambda name: names.VALUE[names.heading(name).key])
-    values = {}
+    values, doubtful = {}, {}
     for name in chosen or free:
         column = frame[name]
         cells = sample_of(column.cast(pl.String)) if ids.is_text(column) else []
@@ -208,6 +213,11 @@ def _value_columns(
             values[name] = cells
         else:
             layout.left_out.setdefault(reason, []).append(name)
+            if column.dtype.is_numeric() or any(map(is_number, cells[:1])):
+                doubtful[name] = cells
+    if len(free) == 1 and doubtful and not free[0].lower().startswith("label"):
+        layout.left_out.clear()  # Whatever its name, the only column is what was measured.
+        return doubtful
     if chosen and (others := [name for name in free if name not in chosen]):
         layout.left_out["columns not asked for"] = others
     return values

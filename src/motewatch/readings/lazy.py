@@ -64,22 +64,34 @@ def _sample(rows: pl.LazyFrame) -> pl.DataFrame:
     return pl.concat([head, spread.collect(engine="streaming")])
 
 
+def _rows_with_values(rows: pl.LazyFrame, columns: list[str]) -> pl.DataFrame:
+    """Search the whole file for numbers in columns that were empty in the sample."""
+    if not columns:
+        return pl.DataFrame()
+    numbers = pl.col(columns).cast(pl.String).str.contains(r"\d")
+    return rows.filter(pl.any_horizontal(numbers)).head(_HEAD_ROWS).collect(engine="streaming")
+
+
 def _scan(source: Source, options: ReadOptions) -> _Scan:
     rows, sheet = _open(source, options)
     sheet.frame = _sample(rows)
     if not len(sheet.frame):
         raise NoReadingsError("it has no rows of data")
     layout = find_layout(declare_missing(sheet), options)
+    while len(more := _rows_with_values(rows, layout.left_out.get(EMPTY, []))):
+        unseen = layout.left_out[EMPTY]
+        sheet.frame = pl.concat([sheet.frame, more])
+        layout = find_layout(sheet, options)
+        if layout.left_out.get(EMPTY) == unseen:
+            break
     if layout.unit and sheet.frame[layout.unit].n_unique() > 1 and not layout.variable:
         raise InputError(f"the values are in several units; add --variable-column {layout.unit}")
-    if unseen := layout.left_out.pop(EMPTY, None):
-        layout.left_out["columns without values in a sample of the rows"] = unseen
     part = Part(sheet, layout, layout.time.times.values, None, notes=sheet.notes + layout.notes())
     if layout.sensor:
         part.sensors = ids.encode(sheet.frame[layout.sensor[-1]], trim=sheet.written)
     part.pieces = [_piece(channel) for channel in layout.channels]
     if not part.pieces:
-        raise NoReadingsError("a sample of its rows has no values")
+        raise NoReadingsError("it has no values")
     part.times = part.times.clear()
     sheet.frame = sheet.frame.clear()  # Only the types are needed, and there may be many files.
     return _Scan(rows, part)
@@ -129,8 +141,16 @@ def _count_losses(scan: _Scan, keys: dict[str, pl.Expr]) -> None:
         if ids.is_text(part.sheet.frame[name])
     ]
     lost = pl.any_horizontal(key.is_null() for key in keys.values()).sum()
-    counts = scan.rows.select(lost=lost, stray=pl.sum_horizontal(pl.lit(0), *strays))
-    rows, cells = counts.collect(engine="streaming").row(0)
+    titles = part.sheet.frame.columns if part.sheet.written else []
+    moved = ((pl.col(name).is_in(titles) & (pl.col(name) != name)).sum() for name in titles)
+    counts = scan.rows.select(
+        lost=lost,
+        stray=pl.sum_horizontal(pl.lit(0), *strays),
+        moved=pl.sum_horizontal(pl.lit(0), *moved),
+    )
+    rows, cells, headers = counts.collect(engine="streaming").row(0)
+    if headers and rows:
+        raise InputError("its columns change part-way; split it there, or scan it in memory")
     if rows:
         part.notes.append(f"left out {counted(rows, 'row')} without a readable time or an id")
     if cells:
@@ -198,10 +218,10 @@ def scan_lazily(paths: Any, options: ReadOptions | None = None) -> tuple[pl.Lazy
     notes = [f"skipped {error}" for error in skipped] + name_from_files(parts, ())
     notes += name_variables([piece for part in parts for piece in part.pieces])[1]
     times = [_time(part, options) for part in parts]
-    types = {
-        scan.part.sheet.label: scan.rows.select(time).collect_schema().dtypes()[0]
+    types = [
+        (scan.part.sheet.label, scan.rows.select(time).collect_schema().dtypes()[0])
         for scan, time in zip(scans, times, strict=True)
-    }
+    ]
     common, stacked = common_time(types), any(map(_needs_stacking, parts))
     frames = []
     for scan, time in zip(scans, times, strict=True):

@@ -10,7 +10,7 @@ import polars as pl
 from motewatch.core.errors import InputError
 from motewatch.readings.bulk import read_bulk
 from motewatch.readings.delimited import HEAD_BYTES, read_delimited
-from motewatch.readings.header import unique_names
+from motewatch.readings.header import is_pattern, unique_names
 from motewatch.readings.options import ReadOptions
 from motewatch.readings.records import is_records, read_records
 from motewatch.readings.sheet import Sheet
@@ -60,6 +60,7 @@ def _column(name: str, column: Any) -> pl.Series:
     """Convert a pandas column without pyarrow, which pandas does not require."""
     import pandas as pd
 
+    column = column.infer_objects()
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         utc = _column(name, column.dt.tz_convert(None)).dt.replace_time_zone("UTC")
         zone = getattr(column.dtype.tz, "key", None) or getattr(column.dtype.tz, "zone", None)
@@ -77,12 +78,16 @@ def _column(name: str, column: Any) -> pl.Series:
     return texts.gather(codes)  # A missing cell has the code -1, which picks the last.
 
 
+def _selectable(frame: pl.DataFrame) -> pl.DataFrame:
+    if not any(map(is_pattern, frame.columns)):
+        return frame
+    return pl.DataFrame(dict(zip(unique_names(frame.columns), frame.get_columns(), strict=True)))
+
+
 def as_frame(data: Any) -> pl.DataFrame | None:
     """Return data that is already a table as a Polars frame, and None for anything else."""
-    if isinstance(data, pl.DataFrame):
-        return data
-    if isinstance(data, pl.LazyFrame):
-        return data.collect()
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return _selectable(data if isinstance(data, pl.DataFrame) else data.collect())
     if type(data).__module__.partition(".")[0] == "pandas" and hasattr(data, "iloc"):
         return _from_pandas(data)
     return None
@@ -111,9 +116,9 @@ def declare_missing(sheet: Sheet) -> Sheet:
 def _plain_sheets(source: Source, options: ReadOptions) -> list[Sheet]:
     start = source.read(4096)
     if start.startswith(PARQUET):
-        return [Sheet(pl.read_parquet(source.handle, glob=False), source, "Parquet")]
+        return [Sheet(_selectable(pl.read_parquet(source.handle, glob=False)), source, "Parquet")]
     if start.startswith(_ARROW):
-        return [Sheet(pl.read_ipc(source.read()), source, "Arrow")]
+        return [Sheet(_selectable(pl.read_ipc(source.read())), source, "Arrow")]
     if is_workbook(source):
         return read_workbook(source, options)
     large = source.size > BULK_BYTES and not is_records(start.decode(errors="replace"))

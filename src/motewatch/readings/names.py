@@ -118,7 +118,7 @@ def key_of(name: str) -> str:
     return "".join(filter(str.isalnum, plain)) or name.strip()
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**15)
 def words_of(name: str) -> tuple[str, ...]:
     """Split ``"AirTemp_Avg"`` into air, temp and avg."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name)
@@ -138,7 +138,7 @@ def tidy_unit(text: str) -> str | None:
     return _SPELLINGS.get(key_of(unit.replace("º", "")), unit) if unit.strip("-") else None
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**15)
 def heading(column: str) -> Heading:
     """Take apart a name such as ``"Temp, °C (LGR S/N: 123)"`` or ``"Date Time, GMT-07:00"``."""
     name, unit, offset, details = column.strip(), None, None, {}
@@ -191,7 +191,7 @@ def is_label(name: str) -> bool:
     return not measured and any(word in _LABELS for word in words)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**15)
 def quantity_words(name: str) -> tuple[str, ...]:
     """Return the words of a name that are physical quantities, without any trailing number."""
     stems = (word if word in _QUANTITIES else word.rstrip("0123456789") for word in words_of(name))

@@ -12,15 +12,22 @@ from motewatch.readings.notes import quoted
 from motewatch.readings.options import ReadOptions
 from motewatch.readings.times import spread
 
-MISSING = frozenset(
-    ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none", "nil", "missing", "unavailable", "unknown", "undefined", "mm", "no data", "nodata", "nd", "n.d.", "-", "--", "---", "----", "–", "—", ".", "?", "\\n"]
-)
+MISSING = frozenset([
+    "", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none", "nil", "missing",
+    "unavailable", "unknown", "undefined", "mm", "no data", "nodata", "nd", "n.d.", "-", "--",
+    "---", "----", "–", "—", ".", "?", "\\n",
+])  # fmt: skip
+_USUAL_MISSING = [*MISSING, *map(str.upper, MISSING)]
 _PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
-_LOOSE = re.compile(r"[-+−(]?[$€£]?[.,]?\d(?:[\d.,'’]|\s\d{3})*(?:[eE][-+]?\d+)?[)-]?\s?(.*)")
+_LOOSE = re.compile(
+    r"[-+−(]?[$€£]?(?:\d{1,3}(?:[.,'\u2019\s]\d{3})+(?!\d)(?:[.,]\d*)?|\d+(?:[.,]\d*)?|[.,]\d+)"
+    r"(?:[eE][-+]?\d+)?[)-]?\s?(.*)"
+)
 _POINT = r"^[-+]?(?:\d*\.\d+(?:[eE][-+]?\d+)?|[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?)$"
 _COMMA = r"^[-+]?(?:\d*,\d+(?:[eE][-+]?\d+)?|[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?)$"
 _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _SAMPLE = 200
+_DECISIVE_VOTES = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +56,8 @@ def is_plain_number(text: str) -> bool:
 
 def is_number(text: str) -> bool:
     """Tell whether a stripped cell is a number in any style."""
+    if text.lstrip("+-").lower() in ("inf", "infinity"):
+        return True
     match = _LOOSE.fullmatch(text) if len(text) < 64 else None
     return match is not None and (not match[1] or _is_suffix(match[1], text))
 
@@ -74,8 +83,8 @@ def _bare(text: pl.Expr, suffix: str) -> pl.Expr:
     text = text.str.strip_chars().str.strip_suffix(suffix).str.normalize("NFKC")
     text = text.str.replace_all("[$€£]", "").str.strip_chars().str.replace("^[−–]", "-")
     text = text.str.replace(r"^\((.+)\)$", "-${1}").str.replace(r"^([^-]+)-$", "-${1}")
-    grouped = text.str.contains(r"^[-+]?\d{1,3}(?:[ '’]\d{3})+(?:[.,]\d*)?$")
-    return pl.when(grouped).then(text.str.replace_all("[ '’]", "")).otherwise(text)
+    grouped = text.str.contains(r"^[-+]?\d{1,3}(?:[ '\u2019]\d{3})+(?:[.,]\d*)?$")
+    return pl.when(grouped).then(text.str.replace_all("[ '\u2019]", "")).otherwise(text)
 
 
 def _without_marks(text: pl.Expr, decimal: str) -> pl.Expr:
@@ -124,18 +133,21 @@ def read_numbers(column: pl.Series, style: NumberStyle) -> tuple[pl.Series, pl.S
     """Return a text column's numbers, and the rows of its stray cells."""
     text, values = pl.col("text"), pl.col("values")
     frame = column.to_frame("text").with_columns(values=_quick(text, style))
-    if frame["values"].null_count() == column.null_count():
-        numbers = frame.select(without_missing(values, style.missing)).to_series()
-        return numbers, pl.Series(dtype=pl.UInt32)
-    # Only the cells that a plain cast leaves unread get the costly treatment.
-    rest = frame.with_row_index().filter(values.is_null() & text.is_not_null())
-    rest = rest.with_columns(values=to_number(text, style))
-    mended = frame["values"].scatter(rest["index"], rest["values"]).to_frame()
-    strays = rest.filter(is_stray(text, values, style))["index"]
-    return mended.select(without_missing(values, style.missing)).to_series(), strays
+    strays = pl.Series(dtype=pl.UInt32)
+    if frame["values"].null_count() > column.null_count():
+        # Only the cells that a plain cast leaves unread get the costly treatment.
+        unread = frame.with_row_index().filter(values.is_null() & ~text.is_in(_USUAL_MISSING))
+        if len(unread):
+            query = unread.lazy().with_columns(values=to_number(text, style))
+            rest = query.with_columns(stray=is_stray(text, values, style)).collect()
+            frame = frame["values"].scatter(rest["index"], rest["values"]).to_frame()
+            strays = rest.filter("stray")["index"]
+    return frame.select(without_missing(values, style.missing)).to_series(), strays
 
 
 def _suffix(cells: list[str]) -> str:
+    if 2 * sum(cell[-1].isdigit() and " " not in cell for cell in cells) >= len(cells):
+        return ""
     suffixes = [match[1] for cell in cells if is_number(cell) and (match := _LOOSE.fullmatch(cell))]
     usual = max(sorted(set(suffixes)), key=suffixes.count, default="")
     return usual if 2 * suffixes.count(usual) > len(cells) else ""
@@ -145,8 +157,14 @@ def _evidence(cells: list[str]) -> tuple[str | None, str | None]:
     """Return the decimal mark that most cells prove, and a cell that could have either."""
     votes, unclear = 0, None
     for cell in cells:
-        if is_number(cell) and (digits := re.search(r"[\d.,]*[.,]\d+(?:[eE][-+]?\d+)?", cell)):
-            if re.match(_EITHER, digits[0]) and not re.search(r"\d[\s'’]\d", cell):
+        if abs(votes) >= _DECISIVE_VOTES:
+            break
+        if (
+            not cell.isdigit()
+            and is_number(cell)
+            and (digits := re.search(r"[\d.,]*[.,]\d+(?:[eE][-+]?\d+)?", cell))
+        ):
+            if re.match(_EITHER, digits[0]) and not re.search(r"\d[\s'\u2019]\d", cell):
                 unclear = unclear or cell
             else:
                 votes += bool(re.match(_POINT, digits[0])) - bool(re.match(_COMMA, digits[0]))

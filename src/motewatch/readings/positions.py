@@ -18,8 +18,8 @@ _EARTH_RADIUS_METRES = 6_371_008.8
 _METRES = {"km": 1000.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
 _AXES = {"x": names.EAST, "y": names.NORTH, "lat": names.LATITUDE, "lon": names.LONGITUDE}
 _ANGLE = (
-    r"^([NSEW]?)\s*([-+]?)(\d+(?:\.\d*)?(?:E[-+]?\d+)?)\s*[°º]?\s*"
-    r"""(?:(\d+(?:\.\d+)?)\s*['′]\s*(?:(\d+(?:\.\d+)?)\s*(?:"|″|'')\s*)?)?([NSEW]?)$"""
+    r"^([NSEW]?)\s*([-+]?)(\d+(?:\.\d*)?(?:E[-+]?\d+)?)\s*°?\s*"
+    r"""(?:(\d+(?:\.\d+)?)\s*'\s*(?:(\d+(?:\.\d+)?)\s*(?:"|'')\s*)?)?([NSEW]?)$"""
 )
 
 
@@ -27,7 +27,8 @@ def degrees(column: pl.Series) -> pl.Series:
     """Read angles such as -8.55, "8,55 W" and 8°33'00"W; null where unreadable."""
     if not is_text(column):
         return column.cast(pl.Float64, strict=False).fill_nan(None)
-    text = pl.first().cast(pl.String).str.strip_chars().str.to_uppercase()
+    text = pl.first().cast(pl.String).str.replace_all("º", "°").str.normalize("NFKC")
+    text = text.str.strip_chars().str.to_uppercase().str.replace_all("\u2032", "'")
     text = text.str.replace_all(",", ".").str.replace("−", "-")
     text = text.str.replace(r"^\((.+)\)$", "-${1}").str.replace(r"^([^-]+)-$", "-${1}")
     parts = column.to_frame().select(text.str.extract_groups(_ANGLE).struct.unnest())
@@ -58,6 +59,12 @@ def _on_earth() -> pl.Expr:
 def _columns(sheet: Sheet, options: ReadOptions, notes: list[str]) -> dict[str, str]:
     frame = sheet.frame
     if not sheet.named and frame.width in (3, 4):
+        pair = [degrees(frame[name]).drop_nulls().to_numpy() for name in frame.columns[1:3]]
+        if all(len(each) > 1 and np.abs(each).max() <= 180 and np.ptp(each) < 1 for each in pair):
+            raise InputError(
+                "it has no header, so its numbers could be metres or degrees; add the line"
+                " sensor,x,y or sensor,lat,lon above them"
+            )
         notes.append("with no header, the columns were read as sensor, x and y in metres")
         return dict(zip(("sensor", "x", "y"), frame.columns, strict=False))
     keyed = {names.heading(name).key: name for name in reversed(frame.columns)}
@@ -111,7 +118,8 @@ def read_places(sheet: Sheet, options: ReadOptions) -> tuple[pl.DataFrame, list[
         raise InputError("it has no positions")
     columns = _columns(sheet, options, notes)
     sensor = columns.pop("sensor")
-    axes = {axis: degrees(frame[columns[axis]]) for axis in ("lat", "lon") if axis in columns}
+    angles = [axis for axis in columns if axis in ("lat", "lon")]
+    axes = {axis: degrees(frame[columns[axis]]) for axis in angles}
     if "x" in columns:
         x, y = metres(sheet, [columns["x"], columns["y"]], options)
         axes = {"x": x, "y": y} | axes
@@ -125,6 +133,8 @@ def read_places(sheet: Sheet, options: ReadOptions) -> tuple[pl.DataFrame, list[
             f" {axes['lon'][rows[0]]} is not on Earth; are they swapped, or x and y in metres?"
         )
     complete = places.drop_nulls(places.columns[:3])
+    if sheet.source and not len(complete):
+        raise InputError("none of its rows has both a sensor and coordinates")
     if lost := len(places) - len(complete):
         notes.append(f"left out {counted(lost, 'position')} without a sensor or a coordinate")
     complete = complete.unique(maintain_order=True)

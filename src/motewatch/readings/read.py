@@ -14,7 +14,7 @@ from motewatch.readings.notes import counted, listed, merge, sentence
 from motewatch.readings.options import ReadOptions
 from motewatch.readings.parts import name_from_files, read_parts
 from motewatch.readings.sheet import Sheet
-from motewatch.readings.stack import name_variables, stack
+from motewatch.readings.stack import name_variables, sensor_ids, stack
 from motewatch.readings.table import Table, drop_totals
 from motewatch.readings.tidy import Part, tidy
 
@@ -187,7 +187,7 @@ def read_readings(data: Any, sensors: Any = None, options: ReadOptions | None = 
     units, split = name_variables([piece for part in parts for piece in part.pieces])
     frame = stack(parts)
     if table:
-        places = _placed(table, frame["sensor"].dtype.categories.to_list(), notes)
+        places = _placed(table, sensor_ids(frame), notes)
     said = merge((part.sheet.label, part.notes) for part in parts)
     said += [sentence(note) for note in notes + split] + (table.notes if table else [])
     on_change = all(part.layout.of_entities for part in parts)

@@ -39,7 +39,7 @@ def _is_points(lines: list[str]) -> bool:
 def _flatten(record: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:
     if depth > MAX_DEPTH:
         raise InputError(f"its records are nested more than {MAX_DEPTH} deep")
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= _flatten(value, f"{prefix}{key}\0", depth + 1)
@@ -91,11 +91,12 @@ def _records_in(document: Any) -> list[dict[str, Any]]:
 
 def _senml(pack: list[dict[str, Any]], source: Source) -> Sheet:
     measurements = parse_senml(pack)
-    schema = {"time": pl.Datetime("us", "UTC"), "sensor": pl.String, "variable": pl.String}
+    texts = {"sensor": pl.String(), "variable": pl.String(), "unit": pl.String()}
+    schema = {"time": pl.Datetime("us", "UTC"), **texts, "value": pl.Float64()}
     rows = [
-        (m.time, _valid(m.sensor), _valid(m.variable), m.value, _cell(m.unit)) for m in measurements
+        (m.time, _valid(m.sensor), _valid(m.variable), _cell(m.unit), m.value) for m in measurements
     ]
-    frame = pl.DataFrame(rows, schema | {"value": pl.Float64, "unit": pl.String}, orient="row")
+    frame = pl.DataFrame(rows, schema, orient="row")
     sheet = Sheet(frame, source, "SenML")
     if others := len(pack) - len(measurements):
         sheet.notes.append(f"left out {counted(others, 'record')} without a number")

@@ -1,7 +1,7 @@
 """Stack the pieces of every sheet into the one tidy frame."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -16,18 +16,17 @@ _UNITS = ("ms", "us", "ns")
 _MAX_CHUNKS = 4096
 
 
-def common_time(types: dict[str, Any]) -> pl.Datetime:
+def common_time(types: list[tuple[str, Any]]) -> pl.Datetime:
     """Return the type that can hold the times of every source, which are given by name."""
-    zones = {label: dtype.time_zone for label, dtype in types.items()}
-    naive = [label for label, zone in zones.items() if zone is None]
-    if 0 < len(naive) < len(zones):
-        zoned = next(label for label, zone in zones.items() if zone)
+    naive = [label for label, dtype in types if dtype.time_zone is None]
+    if 0 < len(naive) < len(types):
+        zoned = next(label for label, dtype in types if dtype.time_zone)
         raise InputError(
             f"{naive[0]}: its times have no zone, but those of {zoned} do;"
             " give its zone with --timezone"
         )
-    distinct = set(zones.values())
-    unit = max((dtype.time_unit for dtype in types.values()), key=_UNITS.index)
+    distinct = {dtype.time_zone for _, dtype in types}
+    unit = max((dtype.time_unit for _, dtype in types), key=_UNITS.index)
     return pl.Datetime(unit, distinct.pop() if len(distinct) == 1 else "UTC")
 
 
@@ -74,9 +73,13 @@ def _present(part: Part, piece: Piece) -> list[str]:
     return [piece.sensors[code] for code in np.flatnonzero(seen)]
 
 
+def _joined(chunks: list[pl.Series]) -> pl.Series:
+    return chunks[0] if len(chunks) == 1 else pl.concat(chunks, rechunk=False)
+
+
 def stack(parts: list[Part]) -> pl.DataFrame:
     """Build the frame of time, sensor, variable and value. Times and values are not copied."""
-    time = common_time({part.sheet.label: part.times.dtype for part in parts})
+    time = common_time([(part.sheet.label, part.times.dtype) for part in parts])
     for part in parts:
         if part.times.dtype != time:
             part.times = part.times.cast(time)
@@ -95,8 +98,11 @@ def stack(parts: list[Part]) -> pl.DataFrame:
             ids.append(sensors.new_from_index(places[piece.sensors[0]], len(piece.values)))
             continue
         if id(piece.codes) not in shared:
-            lookup = np.array([places.get(name, 0) for name in piece.sensors], np.uint32)
-            shared[id(piece.codes)] = sensors.gather(lookup[piece.codes])
+            codes = piece.codes
+            if piece.sensors != known:
+                lookup = [places.get(name, 0) for name in piece.sensors]
+                codes = np.array(lookup, np.min_scalar_type(len(known)))[codes]
+            shared[id(piece.codes)] = pl.Series(codes).cat.to(sensors.dtype)
         ids.append(shared[id(piece.codes)])
     variables = pl.Series("variable", list(lengths), pl.Enum(list(lengths)))
     if not pieces:
@@ -106,5 +112,10 @@ def stack(parts: list[Part]) -> pl.DataFrame:
         variables.new_from_index(place, count) for place, count in enumerate(lengths.values())
     ]
     columns = {"time": times, "sensor": ids, "variable": repeats, "value": values}
-    frame = pl.DataFrame({name: pl.concat(chunks) for name, chunks in columns.items()})
+    frame = pl.DataFrame({name: _joined(chunks) for name, chunks in columns.items()})
     return frame.rechunk() if len(pieces) > _MAX_CHUNKS else frame
+
+
+def sensor_ids(frame: pl.DataFrame) -> list[str]:
+    """Return the sensors of a tidy frame, sorted."""
+    return cast(pl.Enum, frame["sensor"].dtype).categories.to_list()

@@ -81,7 +81,8 @@ def _not_numbers(sheet: Sheet, column: pl.Series, cells: list[str], options: Rea
 def _typed(sheet: Sheet, options: ReadOptions) -> pl.DataFrame:
     drop_totals(sheet)
     texts = pl.selectors.string(include_categorical=True).as_expr()
-    frame = sheet.frame.with_columns(texts.cast(pl.String).str.strip_chars().replace("", None))
+    trimmed = texts.cast(pl.String).str.normalize("NFC").str.replace_all("\u00a0", " ")
+    frame = sheet.frame.with_columns(trimmed.str.strip_chars().replace("", None))
     samples = {column.name: sample_of(column) for column in frame if column.dtype == pl.String}
     numeric = {name: cells for name, cells in samples.items() if _is_numbers(name, cells)}
     styles = number_styles(numeric, sheet.separator, options)
@@ -104,8 +105,8 @@ def _typed(sheet: Sheet, options: ReadOptions) -> pl.DataFrame:
         elif name in samples:
             columns.append(_not_numbers(sheet, column, samples[name], options).alias(name))
         elif column.dtype == pl.Float64:
-            values = column.to_frame().select(without_missing(pl.first(), options.missing))
-            columns.append(_whole_if_possible(values.to_series()))
+            known = column.to_frame().select(without_missing(pl.first(), options.missing))
+            columns.append(_whole_if_possible(known.to_series()))
         else:
             columns.append(column)
     if commas := [name for name, style in styles.items() if style.decimal == ","]:

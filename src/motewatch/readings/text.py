@@ -4,12 +4,13 @@ import codecs
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from motewatch.core.errors import InputError
 from motewatch.readings.header import SEARCHED_ROWS, Row
 
-# Left to choose among all encodings, the library takes a few accents for Baltic or Chinese.
+# Left to choose freely, the library takes a few accents for Baltic or Chinese. Almost any bytes
+# are valid in the last of these, so it counts only where the others do not fit.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = "\t;|, "
 _BINARY = re.compile("[\x01-\x06\x0e-\x18]")
@@ -24,9 +25,10 @@ def decode(content: bytes, encoding: str | None = None) -> tuple[str, str]:
             text, encoding = content.decode(encoding), codecs.lookup(encoding).name
         except (LookupError, UnicodeError) as error:
             raise InputError(f"--encoding {encoding}: {error}") from error
-    elif match := from_bytes(
+    elif matches := from_bytes(
         content, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False
-    ).best():
+    ):
+        match = min(matches, key=lambda match: match.encoding == _ENCODINGS[-1])
         text, encoding = str(match), codecs.lookup(match.encoding).name
     else:
         raise InputError(
@@ -41,17 +43,32 @@ def decode(content: bytes, encoding: str | None = None) -> tuple[str, str]:
     return text, encoding
 
 
+def _shape(line: str) -> str:
+    """Reduce a line to what could separate its cells; spaces count only if nothing else does."""
+    shape = re.sub(f"[^{_SEPARATORS[:-1]}]+", "a", line)
+    return shape if shape != "a" else " ".join("a" * len(line.split()))
+
+
+def _is_content(mark: str, typical: str, shapes: Collection[str]) -> bool:
+    """Tell whether a header does without a mark that the rows have, as in the cell "a;b"."""
+    return mark == " " or any(
+        all(other in shape for shape in shapes if mark in shape)
+        and any(
+            mark not in shape and shape.count(other) == typical.count(other) for shape in shapes
+        )
+        for other in set(typical) - {"a", mark}
+    )
+
+
 def find_separator(lines: list[str]) -> str:
     """Return the character between cells, judged on lines of the commonest shape."""
     unquoted = re.sub(r'"[^"]*"', "q", "\n".join(lines[:SEARCHED_ROWS])).replace('"', "")
     # The sniffer wants every line alike, so it is shown neither titles nor padding.
-    squeezed = [re.sub(" +", " ", line.strip(" ")) for line in unquoted.split("\n")]
-    shapes = [re.sub(f"[^{_SEPARATORS}]+", "a", line) for line in squeezed if line]
-    if not shapes:
-        return ","
-    typical = Counter(shapes[len(shapes) // 2 :]).most_common(1)[0][0]
+    shapes = [_shape(line) for line in unquoted.split("\n") if line.strip()]
+    overall, late = Counter(shapes), Counter(shapes[len(shapes) // 2 :])
+    typical = max(late, key=lambda shape: (late[shape], overall[shape], len(shape)), default="")
     sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
+    sniffer.preferred = sorted(_SEPARATORS, key=lambda each: _is_content(each, typical, overall))
     try:
         return sniffer.sniff(typical[:4096], _SEPARATORS).delimiter
     except csv.Error:

@@ -18,6 +18,7 @@ from motewatch.readings.sheet import EmptyError, Sheet
 
 _MAX_UNREAD_SHARE = 0.2
 _ALWAYS_TOLERATED_ROWS = 3
+_EXAMINED_ROWS = 10_000
 
 
 @dataclass(slots=True)
@@ -216,6 +217,17 @@ def _read_values(part: Part, usable: Bools | None) -> list[pl.Series]:
     return columns
 
 
+def _note_shared_times(part: Part, columns: list[pl.Series]) -> None:
+    if part.sensors or part.layout.variable or not columns or not part.sheet.source:
+        return
+    rows = pl.DataFrame({"time": part.times, "value": columns[0]}).head(_EXAMINED_ROWS).drop_nulls()
+    if rows.n_unique() > 1.5 * rows["time"].n_unique():
+        part.notes.append(
+            "most times have several different values; if they are those of several sensors,"
+            " a column must say which (see --sensor-column)"
+        )
+
+
 def tidy(sheet: Sheet, options: ReadOptions, known: Collection[str] = ()) -> Part:
     """Interpret a sheet. ``known`` are the sensors that have positions."""
     if sheet.source and not len(sheet.frame):
@@ -243,5 +255,6 @@ def tidy(sheet: Sheet, options: ReadOptions, known: Collection[str] = ()) -> Par
             layout.left_out.setdefault(EMPTY, []).append(channel.column)
     if sheet.source and not part.pieces:
         raise EmptyError(f"it has no values in {listed(layout.left_out.get(EMPTY, []))}")
+    _note_shared_times(part, columns)
     part.notes = sheet.notes + layout.notes() + part.notes
     return part

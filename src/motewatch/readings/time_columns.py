@@ -8,6 +8,7 @@ import polars as pl
 
 from motewatch.core.errors import InputError
 from motewatch.readings import names
+from motewatch.readings.ids import is_text
 from motewatch.readings.notes import listed, quoted
 from motewatch.readings.numbers import is_missing
 from motewatch.readings.options import ReadOptions
@@ -36,7 +37,7 @@ class TimeColumns:
 
 
 def _texts(column: pl.Series) -> list[str]:
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if not is_text(column):
         return []
     cells = (cell.strip() for cell in spread(column, _SAMPLE).to_list())
     return [cell for cell in cells if not is_missing(cell)]

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -12,12 +13,21 @@ import polars as pl
 
 from motewatch.core.errors import InputError
 from motewatch.readings.options import ReadOptions
-from motewatch.readings.time_forms import Form, date_order, form_of, needs_order, order_in_words
+from motewatch.readings.time_forms import (
+    AmbiguousDatesError,
+    Form,
+    date_order,
+    form_of,
+    needs_order,
+    order_in_words,
+)
 
 Unit = Literal["ms", "us", "ns"]
 
 _OFFSET_CODE = re.compile(r"%[:#]?z")
 _NANOSECONDS = re.compile(r"\.\d{6}0{0,2}[1-9]")
+# %Y takes "24" for the year 24, and a zone can carry 9999 past what Python holds.
+CALENDAR = datetime(1000, 1, 1), datetime(9000, 1, 1)
 _SAMPLE = 64
 _MAX_FORMS = 12
 _MAX_DATES = 40_000
@@ -48,7 +58,9 @@ def spread(column: pl.Series, count: int = _SAMPLE) -> pl.Series:
 
 
 def _apply(column: pl.Series, convert: Callable[[pl.Expr], pl.Expr]) -> pl.Series:
-    return column.to_frame("time").select(convert(pl.col("time")).alias("time")).to_series()
+    # Only a lazy query computes a repeated expression once.
+    query = column.to_frame("time").lazy().select(convert(pl.col("time")).alias("time"))
+    return query.collect().to_series()
 
 
 def _tidy(text: pl.Expr) -> pl.Expr:
@@ -68,7 +80,7 @@ def _parse(text: pl.Expr, form: Form, unit: Unit, zone: str | None) -> pl.Expr:
         times = local.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if unit == "ns":
         return times
-    return pl.when(times >= datetime(1000, 1, 1)).then(times)  # %Y takes "24" for the year 24.
+    return pl.when(times.is_between(*CALENDAR)).then(times)
 
 
 def _convert_text(text: pl.Expr, forms: list[Form], unit: Unit, zone: str | None) -> pl.Expr:
@@ -84,6 +96,8 @@ def _convert_text(text: pl.Expr, forms: list[Form], unit: Unit, zone: str | None
 def _order_of(column: pl.Series, sample: list[str], options: ReadOptions) -> str | None:
     if options.date_order or not any(map(needs_order, sample)):
         return options.date_order
+    with suppress(AmbiguousDatesError):
+        return date_order(sample)
     day = column.str.extract(r"^\s*(\d+\D+\d+\D+\d+)")
     one_a_day = column.filter(day.is_first_distinct()).head(_MAX_DATES)
     return date_order(sample + _apply(one_a_day, _tidy).drop_nulls().to_list())
@@ -234,7 +248,7 @@ def read_times(column: pl.Series, options: ReadOptions) -> Times | None:
         return Times(column, lambda cells: cells)
     if dtype == pl.Date:
         return Times(column.cast(pl.Datetime("us")), lambda cells: cells.cast(pl.Datetime("us")))
-    if dtype in (pl.Categorical, pl.Enum):
+    if isinstance(dtype, pl.Categorical | pl.Enum):
         column = column.cast(pl.String)
     elif dtype != pl.String and not dtype.is_numeric():
         return None

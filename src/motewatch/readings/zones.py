@@ -61,7 +61,8 @@ def localise(times: pl.Series, zone: str, series: Ints) -> pl.Series:
 def repeated_hour(times: pl.Series) -> int | None:
     """Return the first row at which a clock that runs forward is set back for winter."""
     hour = _TICKS_PER_HOUR[getattr(times.dtype, "time_unit", "us")]
-    ticks = times.to_physical().fill_null(strategy="forward").fill_null(0).to_numpy()
+    whole = times.fill_null(strategy="forward") if times.has_nulls() else times
+    ticks = whole.to_physical().fill_null(0).to_numpy()
     backward = np.flatnonzero(ticks[1:] < ticks[:-1])
     if not 0 < len(backward) <= min(_MAX_BACKWARD_STEPS, len(ticks) // 4):
         return None

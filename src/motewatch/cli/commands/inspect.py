@@ -32,7 +32,7 @@ def _grid(records: list[dict[str, Any]]) -> None:
     titles = [title for title in shown[0] if any(row[title] is not None for row in shown)]
     rows = [[title.replace("_", " ") for title in titles]]
     rows += [[_cell(row[title]) for title in titles] for row in shown]
-    widths = [min(48, max(map(len, column))) for column in zip(*rows, strict=True)]
+    widths = [min(64, max(map(len, column))) for column in zip(*rows, strict=True)]
     numeric = [any(isinstance(row[title], int | float) for row in shown) for title in titles]
     for row in rows:
         cells = zip(row, widths, numeric, strict=True)
