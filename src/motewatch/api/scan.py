@@ -1,5 +1,6 @@
 """Scan a sensor network's readings."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ from motewatch.diagnosis.aggregates import aggregate_series
 from motewatch.diagnosis.conclusions import conclude, outcomes, settle
 from motewatch.diagnosis.examination import Examination, examine
 from motewatch.diagnosis.incidents import Incident, incident_frame
+from motewatch.diagnosis.quantity import Quantity
 from motewatch.diagnosis.schema import Flag, aggregates_schema, readings_schema, verdict_columns
 from motewatch.diagnosis.settings import Config, load_settings
 from motewatch.diagnosis.trust import rate_sensors
@@ -59,11 +61,7 @@ def scan(
     """
     report = progress or (lambda _stage, _share: None)
     settings = load_settings(config)
-    if method is not None:
-        from motewatch.network.methods import METHODS
-
-        if method not in METHODS:
-            raise InputError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
+    check_method(method)
     report("Reading", 0.0)
     source = data if isinstance(data, Readings) else read_readings(data, sensors, options)
     frame = source.frame
@@ -95,10 +93,12 @@ def scan(
         del arranged, present
         report("Explaining", done)
         incidents = conclude(list(examined.values()), source.units, time)
-        notes = [*source.notes, *(note for each in examined.values() for note in _notes(each))]
+        notes = list(source.notes)
+        for variable in examined:
+            notes += notes_on(variable, examined[variable].quantity, oddities(examined[variable]))
         columns, aggregates = [], [pl.DataFrame(schema=aggregates_schema(time))]
         for variable, rows in variables:
-            verdicts, totals = _finish(rows, examined.pop(variable, None), incidents)
+            verdicts, totals = finish(rows, examined.pop(variable, None), incidents)
             columns.append(verdicts)
             aggregates += totals
     schema = readings_schema(time)
@@ -118,7 +118,16 @@ def scan(
     )
 
 
-def _finish(
+def check_method(method: str | None) -> None:
+    """Refuse a name that is no published detector's."""
+    if method is not None:
+        from motewatch.network.methods import METHODS
+
+        if method not in METHODS:
+            raise InputError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
+
+
+def finish(
     rows: pl.DataFrame, examined: Examination | None, incidents: list[Incident]
 ) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
     """One variable's verdicts, in the order of its rows, and its aggregates."""
@@ -183,18 +192,27 @@ def _add_dropouts(rows: pl.DataFrame, empty: Ints, incidents: list[Incident], id
     ids[inside["row"].to_numpy()] = inside["id"].to_numpy()
 
 
-def _notes(examined: Examination) -> list[str]:
-    variable, quantity, placement = examined.variable, examined.quantity, examined.placement
+def oddities(examined: Examination) -> Counter[str]:
+    """How many readings were ``repeats``, ``conflicts`` and ``unchecked``."""
+    return Counter(
+        repeats=examined.placement.repeats,
+        conflicts=examined.placement.conflicts,
+        unchecked=int(np.count_nonzero(np.isnan(examined.score))),
+    )
+
+
+def notes_on(variable: str, quantity: Quantity, odd: Counter[str]) -> list[str]:
+    """What was assumed of a variable, and its `oddities`."""
+    repeats, conflicts, unchecked = odd["repeats"], odd["conflicts"], odd["unchecked"]
     kinds = {"angle": "an angle in degrees", "counter": "a counter", "state": "an on/off state"}
     notes = {
         f"{variable} was treated as {kinds.get(quantity.kind)}.": quantity.kind in kinds,
         f"{variable} seems to be sent only when it changes.": quantity.on_change,
-        f"{placement.repeats:,} {variable} readings are duplicates; each has the verdict of "
-        "its original.": placement.repeats,
-        f"{placement.conflicts:,} {variable} readings conflict: they repeat a sensor's time with "
-        "another value. All were kept and checked.": placement.conflicts,
+        f"{repeats:,} {variable} readings are duplicates; each has the verdict of "
+        "its original.": repeats,
+        f"{conflicts:,} {variable} readings conflict: they repeat a sensor's time with "
+        "another value. All were kept and checked.": conflicts,
     }
-    unchecked = int(np.count_nonzero(np.isnan(examined.score)))
     reason = "too little history, no change to go by, or a date far from all the others"
     notes[f"{unchecked:,} {variable} readings could not be checked (flag 2): {reason}."] = unchecked
     return [note for note, applies in notes.items() if applies]

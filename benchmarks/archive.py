@@ -1,0 +1,144 @@
+"""Scanning in pieces: its rate and memory, two workers against one, and its agreement.
+
+    python benchmarks/archive.py memory FOLDER      # needs 10 GB free in FOLDER
+    python benchmarks/archive.py workers FOLDER
+    python benchmarks/archive.py agreement NETWORKS
+
+NETWORKS holds NAME.parquet files of time, sensor and variables, and any NAME.sensors.csv.
+"""
+
+import argparse
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+from polars.testing import assert_frame_equal
+
+import motewatch
+from motewatch.api.archive import scan_archive
+from motewatch.api.archive.run import PIECE_READINGS
+from motewatch.core.cluster import local_cluster, open_cluster
+from motewatch.diagnosis.schema import FLAGGED
+from motewatch.readings.generate import generate_network
+
+SENSORS = 200
+
+
+def write_archive(folder, readings, per_file):
+    """One generated stretch with its troubles, repeated later and later under fresh noise."""
+    days = per_file / 2 / SENSORS / 144
+    network = generate_network(SENSORS, days, lost=0)
+    stretch = network.frame().cast({"sensor": pl.Enum(network.sensors)})
+    length = np.ptp(network.times) + np.timedelta64(10, "m")
+    rng, written, files = np.random.default_rng(0), 0, []
+    while written < readings:
+        noisy = {
+            name: (stretch[name] + rng.integers(-3, 4, stretch.height) / 100).round(2)
+            for name in network.values
+        }
+        later = stretch["time"].to_numpy() + len(files) * length
+        files.append(folder / f"{len(files):04}.parquet")
+        stretch.with_columns(time=later, **noisy).write_parquet(files[-1])
+        written += stretch.height * len(noisy)
+    return files, written
+
+
+def apart(function, *arguments):
+    """The result, seconds and peak bytes of a call in a fresh process."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(measured, function, *arguments).result()
+
+
+def measured(function, *arguments):
+    if function is not write_archive:
+        motewatch.scan(generate_network(12, 4).frame())  # Loads the kernels.
+    start = time.perf_counter()
+    result = function(*arguments)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return result, time.perf_counter() - start, peak * (1 if sys.platform == "darwin" else 1024)
+
+
+def in_memory(files, out):
+    result = motewatch.scan(files)
+    result.save(out)
+    return result.readings.height
+
+
+def in_pieces(files, out, piece, executor=None):
+    result = scan_archive(files, out, piece_readings=piece, cluster=executor)
+    return result.readings.select(pl.len()).collect().item()
+
+
+def memory(folder, readings, piece):
+    files = apart(write_archive, folder, readings, piece * 2 // 3)[0][0]
+    whole = apart(in_memory, files[:3], folder / "whole")
+    cut = apart(in_pieces, files, folder / "cut", piece)
+    print("|Scan, from files to saved results|Readings|Seconds|Readings a second|Ratio|Peak GB|")
+    print("|---|---|---|---|---|---|")
+    for name, (count, seconds, peak) in {"In memory": whole, "In pieces": cut}.items():
+        rate, ratio = count / seconds, count / seconds * whole[1] / whole[0]
+        print(f"|{name}|{count:,}|{seconds:.1f}|{rate:,.0f}|{ratio:.2f}|{peak / 1e9:.2f}|")
+
+
+def workers(folder, readings, piece):
+    files, count = write_archive(folder, readings, piece * 2 // 3)
+    print("|Single-threaded workers|Readings|Seconds|Speed-up|\n|---|---|---|---|")
+    seconds = {}
+    for number in (1, 2):
+        with local_cluster(number) as cluster, open_cluster(cluster.scheduler_address) as executor:
+            in_pieces(files[:1], folder / "warm", piece // 8, executor)
+            start = time.perf_counter()
+            in_pieces(files, folder / str(number), piece, executor)
+            seconds[number] = time.perf_counter() - start
+        print(f"|{number}|{count:,}|{seconds[number]:.1f}|{seconds[1] / seconds[number]:.2f}|")
+    one, two = (pl.read_parquet(folder / name / "readings.parquet") for name in "12")
+    assert_frame_equal(one, two, check_exact=True)
+
+
+def agreement(networks, folder, pieces):
+    print("|Network|Readings|Piece|Same flag|Same flagged or not|\n|---|---|---|---|---|")
+    rows = []
+    for path in sorted(networks.glob("*.parquet")):
+        frame = pl.read_parquet(path).select(pl.exclude("^label.*$"))
+        frame.write_parquet(folder / "in.parquet")
+        places = next(networks.glob(f"{path.stem}.sensors.csv"), None)
+        piece = max(frame.drop("time", "sensor").count().row(0)) // pieces + 1
+        whole = motewatch.scan(folder / "in.parquet", places).readings
+        cut = scan_archive(folder / "in.parquet", folder / "out", places, piece_readings=piece)
+        one, other = (
+            readings.sort("variable", "sensor", "time", "value")["flag"]
+            for readings in (whole, cut.readings.collect())
+        )
+        same = (one == other).mean(), (one.is_in(FLAGGED) == other.is_in(FLAGGED)).mean()
+        rows.append((len(one), *same))
+        print(f"|{path.stem}|{len(one):,}|{piece:,}|{same[0]:.2%}|{same[1]:.2%}|", flush=True)
+    counts, *shares = np.array(rows).T
+    means = "|".join(f"{np.average(share, weights=counts):.2%}" for share in shares)
+    print(f"|All|{counts.sum():,.0f}||{means}|")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["memory", "workers", "agreement"])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--readings", type=int, help="200 million, or 48 million for workers")
+    parser.add_argument("--pieces", type=int, default=3, help="for each variable, in agreement")
+    parser.add_argument("--quick", action="store_true", help="a fiftieth of the size")
+    args = parser.parse_args()
+    shrink = 50 if args.quick else 1
+    with TemporaryDirectory(dir=None if args.part == "agreement" else args.folder) as scratch:
+        if args.part == "agreement":
+            agreement(args.folder, Path(scratch), args.pieces)
+        else:
+            part, usual = (memory, 200e6) if args.part == "memory" else (workers, 48e6)
+            part(Path(scratch), (args.readings or int(usual)) // shrink, PIECE_READINGS // shrink)
+
+
+if __name__ == "__main__":
+    main()
