@@ -53,7 +53,9 @@ function mapTraces(model) {
       hovertext: sensors.map(({ name }) => `${plotText(name)}: ${status}`),
       hoverinfo: "text",
       customdata: sensors.map(({ index }) => index),
-      marker: { color, size, line: { color: "#fff", width: size > 5 ? 1 : 0 } },
+      marker: sensors[0]?.visit
+        ? { color, size: Math.max(size, 10), line: { color: "#fff", width: 1 } }
+        : { color, size, opacity: placed.length > 150 ? 0.4 : 1 },
     };
   });
   // Troubled sensors are drawn last, so that healthy ones never hide them.
