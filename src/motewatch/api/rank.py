@@ -109,6 +109,7 @@ def rank(
     detector: str | Detector | None = None,
     class_column: str | None = None,
     ignore: Sequence[str] = (),
+    keep: Sequence[str] = (),
     max_subspaces: int | None = None,
     device: str = "cpu",
     options: ReadOptions | None = None,
@@ -123,6 +124,7 @@ def rank(
         strongest of `AutoDetector` and the subspace search, and outliers score above 1.
     class_column : judge each row only against those with the same value here.
     ignore : columns to leave out. Text, times, ids and constants are left out anyway.
+    keep : numeric columns to use although they look like ids.
     max_subspaces : how many subspaces to search; by default fewer as the table grows.
     device : where neighbours are searched, "cpu" or "cuda".
     options : how to read a file.
@@ -150,7 +152,7 @@ def rank(
         classes = frame[find_column(frame, class_column)].cast(pl.String)
         ignore.append(classes.name)
         notes.append(_class_note(classes))
-    used = measurements(frame, ignore)
+    used = measurements(frame, ignore, [keep] if isinstance(keep, str) else keep)
     ranking = rank_measurements(used, explainer, classes, Wording())
     return replace(ranking, notes=notes + ranking.notes, paths=tuple(read.paths))
 
@@ -166,6 +168,12 @@ def _class_note(classes: pl.Series) -> str:
     return f"Rows are judged within their {classes.name}.{pooled if few else ''}"
 
 
+def _as_text(labels: pl.Series) -> pl.Series:
+    if isinstance(labels.dtype, pl.Datetime):
+        return labels.dt.to_string("%F %T%.f%:z" if labels.dtype.time_zone else "%F %T%.f")
+    return labels
+
+
 def rank_measurements(
     table: Measurements, explainer: Explainer, classes: pl.Series | None, wording: Wording
 ) -> Ranking:
@@ -178,7 +186,7 @@ def rank_measurements(
             f"{wording.columns} were searched, not all of them."
         )
     order = highest(explainer.outlier_scores_, len(table.values))
-    label = pl.lit(None) if table.label is None else table.label.gather(order)
+    label = pl.lit(None) if table.label is None else _as_text(table.label.gather(order))
     scores = pl.DataFrame(
         {
             "row": order,

@@ -67,18 +67,23 @@ def _why_unusable(column: pl.Series) -> str | None:
     if values.min() == values.max():
         return "constant"
     whole = bool((values == np.round(values)).all())
-    counts_up = len(values) >= _LEAST_COUNTER_ROWS and bool((np.diff(values) == 1).all())
+    count = len(values)
+    counts_up = _LEAST_COUNTER_ROWS <= count == np.ptp(values) + 1 == column.drop_nulls().n_unique()
     return _ID if whole and (counts_up or _ID_NAME.search(column.name)) else None
 
 
 def measurements(
-    frame: pl.DataFrame, ignore: Sequence[str] = (), required: bool = True
+    frame: pl.DataFrame, ignore: Sequence[str] = (), keep: Sequence[str] = (), required: bool = True
 ) -> Measurements:
     """Pick the columns to rank by: numbers, flags and durations that vary and are not ids."""
     frame = frame.drop(find_column(frame, name) for name in ignore)
     reasons: dict[str | None, list[str]] = defaultdict(list)
+    kept = {find_column(frame, name) for name in keep}
     for column in frame:
-        reasons[_why_unusable(column)].append(column.name)
+        reason = _why_unusable(column)
+        if column.name in kept and reason not in (None, _ID):
+            raise InputError(f"the column {column.name!r} cannot be kept: it is {reason}")
+        reasons[None if column.name in kept else reason].append(column.name)
     names = reasons.pop(None, [])
     notes = [f"Left out as {reason}: {named(columns)}." for reason, columns in reasons.items()]
     if required and not names:

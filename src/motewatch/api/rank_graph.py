@@ -10,7 +10,7 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from motewatch.api.rank import Ranking, rank_measurements
-from motewatch.api.rank_links import Nodes, read_links, read_nodes, snapshot_table
+from motewatch.api.rank_links import Nodes, read_link_table, read_links, read_nodes, snapshot_table
 from motewatch.core.arrays import Floats
 from motewatch.core.errors import InputError
 from motewatch.core.output import staged, write_csv
@@ -102,7 +102,7 @@ def rank_graph(
     device, options : as in `rank`.
     """
     check_count("top", top, 0)
-    read = read_table(links, options)
+    read = read_link_table(links, options)
     edges, notes = read_links(read.frame, snapshot_column)
     notes, paths = [*read.notes, *notes], tuple(read.paths)
     if "snapshot" in edges.columns:

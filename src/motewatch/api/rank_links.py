@@ -1,7 +1,8 @@
 """Read a graph's links and nodes from plain tables."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from motewatch.api.rank_columns import Measurements, find_column, measurements, named
 from motewatch.core.arrays import Floats
 from motewatch.core.errors import InputError
+from motewatch.readings import ReadOptions, Table, read_table
 
 _ENDS = [
     ("source", "target"),
@@ -63,6 +65,23 @@ def _snapshot_column(frame: pl.DataFrame) -> str | None:
     count, distinct = frame[name].n_unique(), frame.select(ends).n_unique()
     recur = frame.height >= _LEAST_LINKS_PER_SNAPSHOT * max(count, distinct)
     return name if count >= _LEAST_SNAPSHOTS and recur else None
+
+
+def read_link_table(source: Any, options: ReadOptions | None) -> Table:
+    """Read a table of links. Edge lists often have no header, and their first line is a link."""
+    table = read_table(source, options)
+    names = table.frame.columns
+    if not table.paths or len(names) < 2:
+        return table
+    ends = [_as_ids(table.frame[name]) for name in names[:2]]
+    if not any(name.isdecimal() or name in end for name in names[:2] for end in ends):
+        return table
+    links = {
+        title: pl.concat([pl.Series([name]), end])
+        for title, name, end in zip(_ENDS[0], names, ends, strict=False)
+    }
+    note = "The first line is a link, not a header, so only the first two columns are used."
+    return replace(table, frame=pl.DataFrame(links), notes=[*table.notes, note])
 
 
 def read_links(frame: pl.DataFrame, snapshot: str | None) -> tuple[pl.DataFrame, list[str]]:

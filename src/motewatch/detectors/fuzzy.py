@@ -172,9 +172,5 @@ class FuzzyMinMax(Detector):
         return means
 
     def _threshold(self, scores: Floats) -> float:
-        return box_threshold(scores, self.n_features_in_)
-
-
-def box_threshold(scores: Floats, width: int) -> float:
-    """Most rows score exactly 0, so an outlier must also lose half its membership in a column."""
-    return max(tail_threshold(scores), 1 / (4 * width))
+        # Most rows score exactly 0, so an outlier must also lose half its membership in a column.
+        return max(tail_threshold(scores), 1 / (4 * int(self.n_features_in_)))

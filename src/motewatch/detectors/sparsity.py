@@ -104,7 +104,8 @@ class Sparsity(Detector):
 
     Each column is cut into equally populated ranges, and a cube fixes a range in a few columns.
     Its coefficient is how many standard deviations its count lies from what independent columns
-    would give. A row scores its sparsest cube. Equal values stay in one range.
+    would give. A row scores its sparsest cube. Equal values stay in one range. A new row that
+    is outside a fitted column by half its range is in no cube, and scores as an empty one.
 
     Parameters
     ----------
@@ -151,6 +152,8 @@ class Sparsity(Detector):
                 f"{self.n_cubes_:,} cubes of {rows:,} rows are too many for brute force; "
                 "use search='evolutionary'"
             )
+        self.n_rows_, margins = rows, np.ptp(X, axis=0) / 2
+        self.bounds_ = X.min(axis=0) - margins, X.max(axis=0) + margins
         self.edges_, shares = range_edges(X, self.n_ranges)
         codes = range_codes(X, self.edges_)
         self.cubes_: dict[Cube, float] | None = None
@@ -179,7 +182,14 @@ class Sparsity(Detector):
         )
 
     def _score(self, X: Floats) -> Floats:
-        return self._score_codes(range_codes(X, self.edges_))
+        scores = self._score_codes(range_codes(X, self.edges_))
+        beyond = ((self.bounds_[0] > X) | (self.bounds_[1] < X)).any(axis=1)
+        return np.where(beyond, np.maximum(scores, self._score_of(0)), scores)
+
+    def _score_of(self, count: float) -> float:
+        """The score of a cube of even ranges that holds ``count`` rows."""
+        share = float(self.n_ranges) ** -self.n_columns_
+        return -float(sparsity_coefficient(count, share, self.n_rows_))
 
     def _score_codes(self, codes: Ints) -> Floats:
         def lowest(span: tuple[int, int]) -> Floats:
@@ -201,7 +211,5 @@ class Sparsity(Detector):
 
     def _threshold(self, scores: Floats) -> float:
         """Beyond what chance gives among so many cubes, and in a cube that is nearly empty."""
-        share = float(self.n_ranges) ** -self.n_columns_
-        expected = len(scores) * share
-        nearly_empty = sparsity_coefficient(max(2.5, _ALONE * expected), share, len(scores))
-        return float(max(-ndtri(0.01 / self.n_cubes_), -nearly_empty))
+        expected = self.n_rows_ / self.n_ranges**self.n_columns_
+        return max(-float(ndtri(0.01 / self.n_cubes_)), self._score_of(max(2.5, _ALONE * expected)))

@@ -19,7 +19,8 @@ from motewatch.explain.subspace import OUTLYING_STRENGTH, SubspaceModel, soften
 
 _NEARBY_ROWS = 2000  # A row's LOF depends only on its neighbours' neighbours' neighbours.
 _RANGES = 5
-_NEARLY_AS_GOOD = 0.6
+_NEARLY_AS_GOOD = 0.8
+_COMPARABLE = 0.6
 _MOST_OTHERS = 4
 _MOST_ALTERNATIVES = 5
 
@@ -105,7 +106,7 @@ class Suspect:
         rest = Suspect(self.number, self.values, population, self.own, [])
         rest.row[list(view.columns)] = np.nan
         others: list[Columns] = []
-        least = min(_NEARLY_AS_GOOD * view.strength, OUTLYING_STRENGTH)
+        least = min(_COMPARABLE * view.strength, OUTLYING_STRENGTH)
         while len(others) < _MOST_OTHERS and (more := rest.smallest_view(least)):
             others.append(more.columns)
             rest.row[list(more.columns)] = np.nan

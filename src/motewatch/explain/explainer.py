@@ -79,9 +79,11 @@ class Explainer(BaseEstimator):  # type: ignore[misc]
         self.detector = detector
         self.device = device
 
-    def _settings(self, rows: int) -> Settings:
+    def _settings(self, rows: int, classes: int) -> Settings:
         check_number("max_size", check_count("max_size", self.max_size), most=_LARGEST_SUBSPACE)
-        budget = subspace_budget(rows) if self.max_subspaces is None else self.max_subspaces
+        budget = (
+            subspace_budget(rows, classes) if self.max_subspaces is None else self.max_subspaces
+        )
         return Settings(
             top=check_count("top", self.top, 0),
             n_neighbors=check_count("n_neighbors", self.n_neighbors),
@@ -111,9 +113,9 @@ class Explainer(BaseEstimator):  # type: ignore[misc]
         Rows of a class with fewer than ten are judged against the whole table.
         """
         rows = self._validate(X, reset=True)
-        settings = self._settings(len(rows))
         members = _members(classes, len(rows))
         self.classes_ = [key for key, at in members.items() if len(at) >= LEAST_CLASS_ROWS]
+        settings = self._settings(len(rows), max(1, len(self.classes_)))
         self.outlier_scores_, self.labels_ = np.empty(len(rows)), np.empty(len(rows), np.int64)
         self.patterns_: list[Pattern] = []
         self._homes = self._homes_of(members, len(rows))

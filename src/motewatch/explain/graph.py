@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from motewatch.core.arrays import Bools, Floats, Ints
 from motewatch.core.errors import InputError
 from motewatch.detectors.base import check_count
-from motewatch.detectors.fuzzy import Boxes, box_threshold
+from motewatch.detectors.fuzzy import Boxes
 from motewatch.detectors.kmeans import cluster_centres, nearest_centres
 from motewatch.detectors.scaling import ColumnScale
 from motewatch.explain import subnetworks as parts
@@ -22,6 +22,7 @@ _LEAST_MEMBERS = 10
 _LEAST_SHARE = 0.02
 _SPATIAL_LIMIT = 3.0
 _ODD_SPREADS = 4.0
+_ODD_SHORTFALL = 0.75  # Of the membership that one feature can lose.
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,13 +75,13 @@ def node_features(
 
 
 def _unit_points(features: Floats) -> Floats:
-    """Scaled features, with gaps at the median and degrees on a logarithmic scale.
+    """Scaled features, with gaps at the median and square roots of degrees.
 
     The paper's unit is each feature's range. Membership would then bottom out within ordinary
     scatter, and a node far off in one feature would score below one a little off in several.
     """
     points = features.copy()
-    points[:, [0, 2]] = np.log1p(points[:, [0, 2]])
+    points[:, [0, 2]] = np.sqrt(points[:, [0, 2]])
     points = points.round(12)  # Rounding errors in a constant feature are not a spread.
     return np.nan_to_num(ColumnScale.of(points).apply(points)) / _SPREADS_PER_UNIT
 
@@ -160,7 +161,7 @@ def dbod(
     farthest = deviations.max(axis=1)
     # Many nodes tie at 0, inside a box. Their distance from the middle orders them.
     scores = _box_scores(points, homes, farthest, shared=subnetworks == "kmeans") + 1e-4 * farthest
-    outliers = (scores > box_threshold(scores, points.shape[1])) & (farthest > _ODD_SPREADS)
+    outliers = (scores > _ODD_SHORTFALL / (2 * points.shape[1])) & (farthest > _ODD_SPREADS)
     # Of the features that differ about as much, the first is the plainest.
     reasons = (deviations >= 0.7 * farthest[:, None]).argmax(axis=1)
     return NodeScores(scores, outliers, groups, titles, features, usual, reasons)

@@ -25,6 +25,7 @@ from motewatch.explain.subspace import OUTLYING_STRENGTH, SubspaceModel, soften
 from motewatch.neighbors import kneighbors
 
 _ROW_BUDGET = 3_000_000  # Rows times subspaces searched.
+_SEARCH_BUDGET = 2000  # Classes times subspaces searched.
 _SUBSPACE_LIMITS = (24, 500)
 _EXACT_SEARCH_WORK = 5e10  # Rows squared times columns.
 _WATCHED_RELATIONS = 30
@@ -44,9 +45,9 @@ class Settings:
     device: str
 
 
-def subspace_budget(rows: int) -> int:
-    """How many subspaces a table of this length can afford."""
-    return int(np.clip(_ROW_BUDGET // rows, *_SUBSPACE_LIMITS))
+def subspace_budget(rows: int, classes: int) -> int:
+    """How many subspaces a table can afford to search in each of its classes."""
+    return int(np.clip(min(_ROW_BUDGET // rows, _SEARCH_BUDGET // classes), *_SUBSPACE_LIMITS))
 
 
 def relative_scores(detector: Detector, scores: Floats) -> Floats:
@@ -107,6 +108,8 @@ class Population:
         self.resolutions: dict[Columns, float] = {}
         self.relations: list[Columns] = []
         self.exhaustive = False
+        self.notable = settings.threshold
+        self.outlying = OUTLYING_STRENGTH
         self._models: dict[Columns, SubspaceModel | None] = {}
 
     def _for_detector(self, filled: Floats) -> Floats:
@@ -125,6 +128,10 @@ class Population:
             batch = chosen[start : start + step]
             for columns, strengths in zip(batch, thread_map(self._measure, batch), strict=True):
                 self.strongest.add(columns, strengths)
+        # In a lumpy table most rows stand out somewhere, and more is asked of an outlier.
+        middle, high = np.quantile(self.strongest.strengths, [0.5, 0.9], method="lower")
+        self.notable = max(self.notable, high + 2 * (high - middle))
+        self.outlying = max(self.outlying, self.notable + 1, high + 8 * (high - middle))
 
     def _search_full_space(self) -> None:
         """Find kNN weights and patterns; on a large table, the detector's scores stand in."""
@@ -211,9 +218,7 @@ class Population:
         if self.settings.detector is not None:
             return scores
         # Weak evidence of the other two kinds is mostly chance, and would blur the ranking.
-        minor, strengths = self._minor_scores(rows), strongest.strengths
+        minor = self._minor_scores(rows)
         scores = np.where(minor > 1, np.maximum(scores, 1 + np.log(np.maximum(minor, 1))), scores)
-        in_subspace = (strengths - 1) / (OUTLYING_STRENGTH - 1)
-        return np.where(
-            strengths >= self.settings.threshold, np.maximum(scores, in_subspace), scores
-        )
+        in_subspace = (strongest.strengths - self.notable) / (self.outlying - self.notable)
+        return np.where(in_subspace > 0, np.maximum(scores, in_subspace), scores)

@@ -17,7 +17,7 @@ from motewatch.explain.explanation import Explanation
 class SlidingExplainer:
     """Screen each arriving row against an `Explainer` of the latest rows.
 
-    Memory is bounded by the window, and results do not depend on how rows are batched.
+    Memory is bounded by the window, and scores do not depend on how rows are batched.
 
     Parameters
     ----------

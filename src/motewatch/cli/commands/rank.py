@@ -31,6 +31,9 @@ def command(
     ignore: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Leave a column out; repeat for more.")
     ] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Use a column that looks like an id.")
+    ] = None,
     max_subspaces: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="How many sets of columns to search.")
     ] = None,
@@ -67,7 +70,9 @@ def command(
     def given(**values: object) -> dict[str, Any]:
         return {name: value for name, value in values.items() if value is not None}
 
-    for_tables = given(class_column=class_column, ignore=ignore, max_subspaces=max_subspaces)
+    for_tables = given(
+        class_column=class_column, ignore=ignore, keep=keep, max_subspaces=max_subspaces
+    )
     for_graphs = given(
         nodes=nodes,
         subnetworks=subnetworks,
