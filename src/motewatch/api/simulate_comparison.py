@@ -17,6 +17,7 @@ from motewatch.network.protocols.central import Central
 from motewatch.network.scenario import Scenario
 from motewatch.network.setup import Setup
 from motewatch.network.simulator import Run, run, with_attacks
+from motewatch.readings.notes import counted
 
 
 @dataclass
@@ -98,6 +99,8 @@ class Comparison:
         exact = protocol.exact(outcome.taken)
         row: dict[str, Any] = {"truth": "faults" if exact is None else "exact"}
         row["fault_precision"], row["fault_recall"] = precision_recall(flags, faults)
+        if faults.any():
+            row["fault_f1"] = 2 * np.sum(flags & faults) / (flags.sum() + faults.sum())
         truth = faults if exact is None else exact[taken]
         row["precision"], row["recall"] = precision_recall(flags, truth)
         if scores is not None and (curve := roc(scores[taken], faults)):
@@ -147,12 +150,18 @@ class Comparison:
         ]
         for attack in scenario.attacks:
             roles[attack.sensor] = "compromised leader" if attack.aggregator else "compromised"
+        leaders = sum(attack.aggregator for attack in scenario.attacks)
+        troubles = {
+            "death": len(scenario.deaths),
+            "compromised sensor": len(scenario.attacks) - leaders,
+            "compromised leader": leaders,
+        }
         conditions = [
             f"{'Generated' if recording.planted is not None else 'Recorded'} {recording.variable}",
-            f"{len(roles):,} sensors × {setup.steps:,} steps of {setup.step_seconds:g} s",
-            f"{len(setup.topology.cells):,} cells on {setup.radio.name}",
+            f"{counted(len(roles), 'sensor')} × {setup.steps:,} steps of {setup.step_seconds:g} s",
+            f"{counted(len(setup.topology.cells), 'cell')} on {setup.radio.name}",
             f"{100 * scenario.loss:g}% of frames lost",
-            *(f"{roles.count(role):,} {role}" for role in sorted(set(roles) - {"healthy"})),
+            *(counted(count, trouble) for trouble, count in troubles.items() if count),
             *(["a leader killed in every tier"] if scenario.kill_leaders_at is not None else []),
         ]
         return SimulationResult(

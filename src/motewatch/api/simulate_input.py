@@ -147,7 +147,7 @@ def recorded(
             positions = None
         elif unplaced.any():
             positions[unplaced] = positions[~unplaced].mean(axis=0)
-            notes.append(f"Sensors without a position ({unplaced.sum():,}) stand at the centre.")
+            notes.append("Sensors without a position stand at the centre of the others.")
     unit, paths = readings.units.get(chosen, ""), tuple(readings.paths)
     return Recording(chosen, unit, grid.times, grid.sensors, values, positions, None, notes, paths)
 

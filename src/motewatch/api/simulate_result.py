@@ -17,7 +17,7 @@ SCHEMAS = {
         {"protocol": pl.String(), "messages": pl.Int64(), "bytes": pl.Int64()}
         | dict.fromkeys(["joules", "precision", "recall", "max_error"], pl.Float64())
         | {"family": pl.String(), "truth": pl.String()}
-        | dict.fromkeys(["fault_precision", "fault_recall", "roc_auc"], pl.Float64())
+        | dict.fromkeys(["fault_precision", "fault_recall", "fault_f1", "roc_auc"], pl.Float64())
         | dict.fromkeys(["share_sent", "within_tolerance", "bytes_vs_central"], pl.Float64())
         | dict.fromkeys(["busiest_joules", "idle_joules"], pl.Float64())
         | {"leaf_memory": pl.Int64(), "node_memory": pl.Int64(), "summary": pl.String()}

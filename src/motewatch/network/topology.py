@@ -61,7 +61,7 @@ class Topology:
         columns = max(1, int(np.ceil(np.sqrt(sensor_count))))
         order = np.arange(sensor_count)
         spots = GRID_METRES * np.column_stack(np.divmod(order, columns)).astype(float)
-        groups = _bisect(spots, order, max(1, sensor_count // cell_size))
+        groups = _bisect(spots, order, max(1, sensor_count // max(cell_size, 1)))
         return cls.from_positions(spots[np.concatenate(groups)], cell_size)
 
     @property

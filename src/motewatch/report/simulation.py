@@ -50,13 +50,14 @@ _Columns = dict[str, tuple[str, Callable[[Any], str]]]
 _COSTS: _Columns = {
     "protocol": ("protocol", str),
     "messages": ("messages ", cell_text),
-    "bytes_vs_central": ("bytes vs central ", _share),
+    "bytes_vs_central": ("bytes ", _share),
     "joules": ("joules ", cell_text),
 }
 _DETECTION: _Columns = _COSTS | {
     "precision": ("precision ", _two_places),
     "recall": ("recall ", _two_places),
     "truth": ("truth", str),
+    "fault_f1": ("fault F1 ", _two_places),
 }
 _ACQUISITION: _Columns = _COSTS | {
     "share_sent": ("sent ", _share),
@@ -114,8 +115,8 @@ def remarks(simulation: Simulation) -> list[str]:
     protocols = simulation.protocols
     idle = cell_text(protocols["idle_joules"].max())
     lines = [TRUTHS] if protocols["truth"].is_not_null().any() else []
-    lines += [*simulation.notes, f"Joules leave out idle listening, which costs another {idle} J."]
-    return lines
+    costs = f"Bytes are a share of central's. Joules leave out idle listening, another {idle} J."
+    return [*lines, costs, *simulation.notes]
 
 
 def _table(headings: list[str], rows: list[list[str]]) -> Html:
@@ -200,8 +201,8 @@ def simulation_page(simulation: Simulation) -> str:
                 _aggregate_errors(simulation.aggregates),
                 class_="columns",
             ),
-            lead="Error against the mean of the readings that are not faults. All but kalman "
-            "need every reading at the sink.",
+            lead="Error against the mean of the readings that are not faults. Only kalman ran "
+            "on the network; the others were given every reading, with no loss or forgery.",
         )
     return page(
         "Protocols compared",

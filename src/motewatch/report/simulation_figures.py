@@ -96,12 +96,17 @@ def _against_bytes(
     rows: pl.DataFrame, heights: pl.Series, palette: Mapping[str, str], axis: dict[str, Any]
 ) -> Html:
     rows = rows.with_columns(height=heights).sort("bytes")
+    # Of two neighbours, the higher has its label above and the lower below.
+    levels = rows["height"].to_numpy()
+    around = np.convolve(np.pad(levels, 1, "edge"), [0.5, 0, 0.5], "valid")
+    lower = (levels < around) | ((levels == around) & (np.arange(len(levels)) % 2 == 1))
+    sides = np.where(lower, "bottom center", "top center")
     trace = {
         "x": rows["bytes"],
         "y": rows["height"],
         "text": rows["protocol"],
         "mode": "markers+text",
-        "textposition": [("top center", "bottom center")[rank % 2] for rank in range(rows.height)],
+        "textposition": sides,
         "cliponaxis": False,
         "marker": {"size": 11, "color": [palette[name] for name in rows["protocol"]]},
         "hovertemplate": "%{text}: %{y:.3f}, %{x:,} bytes<extra></extra>",
@@ -111,8 +116,7 @@ def _against_bytes(
 
 def accuracy(detectors: pl.DataFrame, palette: Mapping[str, str]) -> Html:
     """Each detector's F1 against its traffic."""
-    precision, recall = detectors["fault_precision"], detectors["fault_recall"]
-    f1 = (2 * precision * recall / (precision + recall)).fill_nan(0).fill_null(0)
+    f1 = detectors["fault_f1"]
     return _against_bytes(detectors, f1, palette, _titled("F1", range=[-0.08, 1.08]))
 
 

@@ -1,5 +1,7 @@
 """Periodic reports of an amnesic approximation."""
 
+import numpy as np
+
 from motewatch.core.arrays import Floats
 from motewatch.core.errors import InputError
 from motewatch.network.acquisition import LineSink, Sequencer, heartbeat_steps
@@ -8,6 +10,7 @@ from motewatch.network.port import Port
 from motewatch.network.protocol import Node, Protocol, Sink
 from motewatch.network.setup import Setup
 from motewatch.streams.amnesic import Amnesic
+from motewatch.streams.lines import follow
 
 # Of the tolerance: the newest reading's share, and what is left after rounding for the radio.
 NEWEST_SHARE = 0.6
@@ -48,13 +51,19 @@ class _Summariser(Node):
         self.largest_bytes = 0
 
     def sense(self, start: int, values: Floats) -> None:
+        number, tolerance = self.setup.number, self.setup.tolerance
         model = Amnesic(
             segments=4,
-            tolerance=USABLE * NEWEST_SHARE * self.setup.tolerance,
+            tolerance=USABLE * NEWEST_SHARE * tolerance,
             growth=(1 / NEWEST_SHARE - 1) / len(values),
         )
         model.update(values[:, 0])
         first, _, level, slope, _ = model.lines().T
+        sent = np.column_stack([first, level.astype(number), slope.astype(number)])
+        if np.any(np.abs(follow(sent, len(values), len(values)) - values[:, 0]) > tolerance):
+            # A tolerance near 0 leaves no room for rounding, so the readings go as they are.
+            first = np.flatnonzero(~np.isnan(values[:, 0]))
+            level, slope = values[first, 0], 0.0
         sequence = self.sequencer.take(len(first))
         records = self.segment.records(
             step=start + first, sequence=sequence, level=level, slope=slope

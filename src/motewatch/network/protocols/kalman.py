@@ -18,6 +18,7 @@ ROUND_STEPS = 50
 KEPT_STEPS = 100  # Every node can testify about this many of its latest steps.
 WITNESSES = 6
 WATCHERS = 2
+BLAMED_SCORE = 100.0  # A filter soon gets used to a lie, so its own score would fade.
 
 # A place counts steps from the oldest one kept.
 QUERY = Kind("query", first="u1", stop="u1")
@@ -218,6 +219,7 @@ class _Watcher(_Aggregator):
             for verdict, first, last in rulings:
                 if verdict == Verdict.SUSPECT:
                     trusted[row, max(first - start, 0) : max(last - start, 0)] = False
+                    self.port.log_scores(first, np.full(last - first, BLAMED_SCORE), sensor)
             watch.withhold(start, trusted[row])
             self.rule(sensor, rulings)
         self.forward(start, as_partials(self.readings), trusted)
