@@ -34,7 +34,8 @@ class ALOCI(Detector):
     At each box size, a row's count is that of the box, among all grids, whose centre is nearest.
     It is compared with the counts of the boxes inside the nearest larger box. Beyond a few
     columns most boxes hold one row and scores fall to 0: use `LOF` there. A new row outside every
-    grid scores infinity.
+    grid scores infinity. The threshold is at least three deviations, which rows beside a cluster
+    of uneven density seldom reach.
 
     Parameters
     ----------

@@ -4,7 +4,7 @@ import numpy as np
 
 from motewatch.core.arrays import Floats
 from motewatch.detectors.base import Detector, check_number, refuse_above
-from motewatch.detectors.decision import tail_threshold
+from motewatch.detectors.decision import distance_threshold
 from motewatch.neighbors import NeighborIndex
 
 MOST_ROWS = 200_000
@@ -58,7 +58,7 @@ class DBOutlier(Detector):
         if self.radius is None:
             sample = X[np.random.default_rng(0).permutation(len(X))[:SAMPLED_ROWS]]
             reaches = self.index_.kneighbors(self.most_near_ + 1, sample)[0][:, -1]
-            self.radius_ = tail_threshold(reaches)
+            self.radius_ = distance_threshold(reaches, X.shape[1])
         else:
             self.radius_ = check_number("radius", self.radius)
         return (len(X) - 1 - self.index_.radius_counts(self.radius_)) / len(X)

@@ -6,7 +6,6 @@ from motewatch.core.arrays import Floats, Ints
 from motewatch.core.kernel import kernel
 from motewatch.core.threads import spans, thread_map
 from motewatch.detectors.base import check_count
-from motewatch.detectors.decision import tail_threshold
 from motewatch.detectors.knn import KNNWeight
 from motewatch.neighbors.exact import measure, offer
 from motewatch.neighbors.metrics import EUCLIDEAN
@@ -89,7 +88,7 @@ class HilOut(KNNWeight):
         return upper
 
     def _threshold(self, scores: Floats) -> float:
-        return max(tail_threshold(scores), float(np.delete(scores, self.top_).max(initial=0)))
+        return max(super()._threshold(scores), float(np.delete(scores, self.top_).max(initial=0)))
 
 
 def _scan_curve(X: Floats, points: Floats, alive: Ints, lists: tuple[Floats, Ints]) -> Floats:

@@ -2,6 +2,7 @@
 
 from motewatch.core.arrays import Floats
 from motewatch.detectors.base import NeighborDetector
+from motewatch.detectors.decision import distance_threshold
 
 
 class KNN(NeighborDetector):
@@ -13,8 +14,8 @@ class KNN(NeighborDetector):
     ----------
     n_neighbors : k, lowered to ``rows - 1`` on a smaller table.
     metric : "euclidean", "manhattan", "chebyshev" or "cosine".
-    device : "cpu" or "cuda".
-    contamination : "auto", or the share of rows to flag.
+    device : "cpu", or "cuda" for a GPU. Scores are the same on both.
+    contamination : "auto" takes the threshold from the scores; a number flags that share of rows.
 
     Examples
     --------
@@ -40,6 +41,9 @@ class KNN(NeighborDetector):
 
     def _combine(self, distances: Floats) -> Floats:
         return distances[:, -1].copy()
+
+    def _threshold(self, scores: Floats) -> float:
+        return distance_threshold(scores, self.n_features_in_)
 
 
 class KNNWeight(KNN):

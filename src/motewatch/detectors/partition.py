@@ -47,7 +47,7 @@ class PartitionLOF(NeighborDetector):
         self,
         n_neighbors: int = 20,
         *,
-        part_size: int = 2048,
+        part_size: int = 8192,
         n_rounds: int = 8,
         combination: str = "merge",
         n_refined: int = 300,

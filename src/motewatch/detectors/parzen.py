@@ -69,9 +69,9 @@ class Parzen(NeighborDetector):
         return ratios
 
     def _threshold(self, scores: Floats) -> float:
-        # A log-ratio grows with the square of distance, and a row is not odd within three widths.
-        roots = np.sqrt(np.log(scores.clip(min=1)))
-        return float(np.exp(np.clip(tail_threshold(roots) ** 2, 3**2 / 2, STEEPEST)))
+        logs = np.log(scores.clip(min=np.finfo(np.float64).tiny))
+        # No row is odd within three kernel widths of its neighbours.
+        return float(np.exp(np.clip(tail_threshold(logs), 3**2 / 2, STEEPEST)))
 
 
 def _log_mean(logs: Floats) -> Floats:

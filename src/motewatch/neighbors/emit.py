@@ -6,6 +6,7 @@ The vectors have a fixed number of lanes. LLVM splits them into whatever registe
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any, cast
 
 import numba
@@ -24,7 +25,8 @@ class Emitter:
 
     def __init__(self, context: Any, builder: Any) -> None:
         self.builder = builder
-        self.wide_registers = "+avx512f" in context.codegen().magic_tuple()[2]
+        self.features = context.codegen().magic_tuple()[2].split(",")
+        self.wide_registers = "+avx512f" in self.features
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.builder, name)
@@ -71,6 +73,30 @@ class Emitter:
         """A 64-bit integer with a bit for each lane whose value is at most its limit."""
         flags = self.fcmp_ordered("<=", values, limits)
         return self.zext(self.bitcast(flags, ir.IntType(values.type.count)), INT64)
+
+    def join(self, masks: list[Value]) -> Value:
+        """Lay four 16-lane masks end to end."""
+        return reduce(self.or_, [self.shl(mask, INT64(16 * i)) for i, mask in enumerate(masks)])
+
+    def pair_products(self, first: Value, second: Value) -> Value:
+        """Treat each of 16 int32 lanes as two int16, multiply them, and add the two products."""
+        if "+avx512bw" in self.features:
+            return self._x86("avx512.pmaddw.d.512", first, second)
+        if "+avx2" in self.features:
+            halves = [
+                self._x86("avx2.pmadd.wd", *(self.pick(v, v, lanes) for v in (first, second)))
+                for lanes in (list(range(8)), list(range(8, 16)))
+            ]
+            return self.pick(halves[0], halves[1], list(range(16)))
+        shift = first.type([16] * 16)
+        lows = (self.ashr(self.shl(v, shift), shift) for v in (first, second))
+        return self.add(self.mul(*lows), self.mul(*(self.ashr(v, shift) for v in (first, second))))
+
+    def _x86(self, name: str, first: Value, second: Value) -> Value:
+        shorts = ir.VectorType(ir.IntType(16), 2 * first.type.count)
+        signature = ir.FunctionType(first.type, [shorts, shorts])
+        function = cgutils.get_or_insert_function(self.module, signature, f"llvm.x86.{name}")
+        return self.call(function, [self.bitcast(v, shorts) for v in (first, second)])
 
     def math(self, name: str, *vectors: Value) -> Value:
         """Call an LLVM intrinsic such as ``fabs`` or ``fmuladd``."""

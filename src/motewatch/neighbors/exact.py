@@ -85,20 +85,20 @@ def settle(
     found: Candidates,
     distances: Floats,
     indices: Ints,
-    tie_counts: Ints,
-) -> int:
+    ties: bool,
+) -> Ints:
     """Fill in each query's nearest candidates, by distance and then by row.
 
-    With ``own``, query i is row i and skips itself. Unless ``tie_counts`` is empty, the further
-    rows at each last distance are counted there, and moved to the head of ``found.rows``.
-    Returns how many were moved.
+    With ``own``, query i is row i and skips itself. With ``ties``, returns ``query << 32 | row``
+    for each further row at a query's last distance.
     """
     which, starts, chosen = found
     k = distances.shape[1]
-    longest = moved = 0
+    longest = tie_count = 0
     for item in range(len(which)):
         longest = max(longest, starts[item + 1] - starts[item])
     measured = np.empty(longest, np.float64)
+    tied = np.empty(starts[len(which)] if ties else 0, np.int64)
     for item in range(len(which)):
         query, start, stop = which[item], starts[item], starts[item + 1]
         if item + 2 < len(which):  # Queries come in tree order, so their outputs lie far apart.
@@ -109,10 +109,11 @@ def settle(
                 prefetch(rows, chosen[np.uint64(place)], 0)
         measure(metric, queries, query, rows, chosen, start, stop, measured)
         itself, line = query if own else -1, np.uint64(query)
-        size, worst, worst_row = 0, -1.0, -1
+        size, others, worst, worst_row = 0, stop - start, -1.0, -1
         for place in range(stop - start):
             distance, row = measured[place], chosen[np.uint64(start + place)]
             if row == itself:
+                others -= 1
                 continue
             if distance > worst or (distance == worst and row > worst_row):
                 if size < k:
@@ -130,15 +131,13 @@ def settle(
                 slot -= 1
             distances[line, slot], indices[line, slot] = distance, row
             worst, worst_row = distances[line, size - 1], indices[line, size - 1]
-        if len(tie_counts) and stop - start > k + own:
-            before = moved
+        if ties and others > k:
             for place in range(stop - start):
                 row = chosen[start + place]
                 if measured[place] == worst and row > worst_row and row != itself:
-                    chosen[moved] = row
-                    moved += 1
-            tie_counts[query] = moved - before
-    return moved
+                    tied[tie_count] = query << 32 | row
+                    tie_count += 1
+    return tied[:tie_count]
 
 
 @kernel

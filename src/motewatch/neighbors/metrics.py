@@ -43,6 +43,10 @@ def dense(table: Any) -> Any:
 def as_rows(table: Any, name: str, metric: int) -> tuple[Floats, float]:
     """Return C-ordered float64 rows, copied only if need be, and a bound on their magnitude."""
     try:
+        if isinstance(
+            table, np.ma.MaskedArray
+        ):  # A masked cell is missing, whatever lies under the mask.
+            table = table.astype(np.float64).filled(np.nan)
         given = np.asarray(dense(table))
         if given.dtype.kind in "cmM":
             raise TypeError(f"found {given.dtype}")

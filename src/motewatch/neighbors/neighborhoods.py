@@ -67,7 +67,7 @@ def gather_neighborhoods(
     count, own = len(distances), groups is not None
     lists = np.arange(count) if groups is None else groups
     ties = ties or (np.zeros(count + 1, np.int64), np.empty(0, np.int32))
-    if own and len(counts) == len(lists) and not len(ties[1]):
+    if own and counts.max() == 1 and not len(ties[1]):
         ones = np.broadcast_to(np.int64(1), indices.size)
         starts = np.arange(count + 1) * indices.shape[1]
         return Neighborhoods(starts, indices.ravel(), distances.ravel(), ones, lists)

@@ -60,11 +60,12 @@ class Projection:
                 thread_map(place, range(0, len(rows), step))
         return points, norms
 
-    def margins(self, norms: Floats, products: bool = False) -> tuple[float, Floats]:
+    def margins(self, norms: Floats, coding_error: float = 0.0) -> tuple[float, Floats]:
         """Return ``growth`` and each query's ``slack``.
 
         No true neighbour has a filter value above ``growth * t + slack``, if ``t`` is the k-th
-        smallest. ``products`` allows for distances that come from inner products.
+        smallest. ``coding_error`` allows for inner products of rows moved by that share of
+        their length.
         """
         terms = len(self.columns) + 8
         if self.dtype is np.float64:
@@ -73,8 +74,8 @@ class Projection:
         if self.metric >= MANHATTAN:
             lengths = norms if self.metric == MANHATTAN else np.sqrt(norms)
             return widen(2.0**-19 + terms * 2.0**-22, lengths * 2.0**-22 + floor)
-        share = 1.1 * 2.0**-34 + products * 3.1 * terms * 2.0**-24
-        return widen(2.0**-12 + 2.0**-19 + terms * 2.0**-22, norms * share + floor)
+        relative, share = 2.0**-12 + 2.0**-19 + terms * 2.0**-22, 1.1 * 2.0**-34
+        return widen(relative + 2.1 * coding_error, norms * (share + 6.1 * coding_error) + floor)
 
 
 def widen(relative: float, absolute: Floats) -> tuple[float, Floats]:

@@ -5,7 +5,6 @@ GPU or a sweep, the float32 tree, the float64 tree, and last a plain scan.
 """
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +12,9 @@ from motewatch.core.arrays import Floats, Ints
 from motewatch.core.errors import InputError
 from motewatch.core.threads import spans, thread_count, thread_map
 from motewatch.neighbors.exact import Candidates, distances_to, settle
+from motewatch.neighbors.keys import ROW_BITS
 from motewatch.neighbors.metrics import MANHATTAN
+from motewatch.neighbors.products import usual_error
 from motewatch.neighbors.projection import compact_projection, plain_projection
 from motewatch.neighbors.sweep import Sweep
 from motewatch.neighbors.tiles import LANES
@@ -22,7 +23,9 @@ from motewatch.neighbors.tuning import TUNING
 from motewatch.neighbors.walk import NO_HOMES, count_within, spill_size, walk
 
 FEW_QUERIES = 8  # Scanning for this many costs less than building a tree.
-MOST_TIES = 2**27
+MOST_TIES = 2**25
+GOLDEN = (5**0.5 - 1) / 2  # Its multiples are spread evenly, however few are taken.
+SWEEP_OVERHEAD = 16  # A sweep's fixed cost for each pair, in axes.
 
 
 class Table:
@@ -30,19 +33,22 @@ class Table:
 
     def __init__(self, rows: Floats, largest: float, metric: int, device: str) -> None:
         self.rows, self.largest, self.metric, self.device = rows, largest, metric, device
+        self.trees: dict[str, Tree] = {}
         self.scanned = 0
 
-    @cached_property
-    def compact_tree(self) -> Tree:
-        return build_tree(self.rows, compact_projection(self.rows, self.largest, self.metric))
-
-    @cached_property
-    def plain_tree(self) -> Tree:
-        return build_tree(self.rows, plain_projection(self.rows, self.metric))
+    def tree(self, name: str) -> Tree:
+        """The "compact" float32 tree, or the "plain" float64 one."""
+        if name not in self.trees:
+            if name == "compact":
+                projection = compact_projection(self.rows, self.largest, self.metric)
+            else:
+                projection = plain_projection(self.rows, self.metric)
+            self.trees[name] = build_tree(self.rows, projection)
+        return self.trees[name]
 
     def count_within(self, radius: float, weights: Ints, queries: Floats | None) -> Ints:
         """Add up the weights of the rows within ``radius`` of each query, or of each row."""
-        tree = self.plain_tree
+        tree = self.tree("plain")
         tiles = tree.tiles if queries is None else tree.arrange(queries, 1)[0]
         asked = (self.rows if queries is None else queries, tiles)
         counts = np.empty(len(tiles.rows), np.int64)
@@ -71,21 +77,17 @@ class Search:
         count = len(self.queries)
         self.distances, self.indices = np.empty((count, k)), np.empty((count, k), np.int64)
         self.routes: dict[str, int] = {}
-        self._tie_counts = np.zeros(count if ties else 0, np.int64)
-        self._ties: list[tuple[Ints, Ints]] = []
+        self._keeps_ties = ties
+        self._ties: list[Ints] = [np.empty(0, np.int64)]
         self._tie_total = 0
         if k and count:
             self._run(np.arange(count))
 
     def ties(self) -> tuple[Ints, Ints]:
         """Further rows at each query's last distance: ``rows[starts[i]:starts[i + 1]]``."""
-        starts = np.concatenate([[0], self._tie_counts.cumsum()])
-        rows = np.empty(starts[-1], np.int32)
-        for queries, tied in self._ties:
-            counts = self._tie_counts[queries]
-            shifts = starts[queries] - (counts.cumsum() - counts)
-            rows[np.arange(len(tied)) + shifts.repeat(counts)] = tied
-        return starts, rows
+        tied = np.sort(np.concatenate(self._ties))
+        counts = np.bincount(tied >> 32, minlength=len(self.queries))
+        return np.concatenate([[0], counts.cumsum()]), (tied & ROW_BITS).astype(np.int32)
 
     def _run(self, pending: Ints) -> None:
         table = self.table
@@ -94,44 +96,54 @@ class Search:
             if table.device != "cpu":
                 pending = self._on_device(pending)
             elif self.own:
-                pending = self._own_rows(pending)
-            for name in ("compact_tree", "plain_tree"):
+                pending = self._own_rows()
+            for name in ("compact", "plain"):
                 worth_building = table.scanned + len(pending) > FEW_QUERIES
-                if len(pending) and (worth_building or name in vars(table)):
+                if len(pending) and (worth_building or name in table.trees):
                     pending = self._walk(name, pending)
         if len(pending):
             table.scanned += len(pending)
             least = 2**18 // table.rows.size
             self._answer("scan", lambda a, b: self._scan(pending[a:b]), spans(len(pending), least))
 
-    def _own_rows(self, pending: Ints) -> Ints:
-        """Walk a few tiles, and let the work they take choose between the tree and a sweep."""
-        tree = self.table.compact_tree
-        tiles, (count, width) = tree.tiles, self.table.rows.shape
-        suits = tree.projection.dtype is np.float32 and self.table.metric < MANHATTAN
-        if suits and width >= 8 and count >= 16 * LANES:
-            probes = min(12, count // (16 * LANES))
-            places = [(2 * i + 1) * (count // LANES) // (2 * probes) for i in range(probes)]
-            walks = [walk(tree, tiles, NO_HOMES, self.wanted, at, at + 1) for at in places]
-            share = sum(work for _, work in walks) / (probes * count * width)
-            sizes = np.sort(np.concatenate([np.diff(found.starts) for found, _ in walks]))
-            room = int(sizes[len(sizes) * 19 // 20]) + 6
-            if share > TUNING.sweep_above and self.wanted < room <= 4 * self.wanted + 128:
-                sweep = Sweep(tree, self.wanted - 1, room)
-                return self._answer("sweep", sweep.candidates, _batches(tiles, TUNING.batch_rows))
+    def _own_rows(self) -> Ints:
+        tree = self.table.tree("compact")
+        if room := self._sweep_room(tree):
+            sweep = Sweep(tree, self.wanted - 1, room)
+            return self._answer("sweep", sweep.candidates, _batches(tree.tiles, TUNING.batch_rows))
         return self._answer(
-            "compact_tree",
-            lambda start, stop: walk(tree, tiles, NO_HOMES, self.wanted, start, stop)[0],
-            self._walk_batches(tree, tiles),
+            "compact",
+            lambda *span: walk(tree, tree.tiles, NO_HOMES, self.wanted, span)[0],
+            self._walk_batches(tree, tree.tiles),
         )
 
+    def _sweep_room(self, tree: Tree) -> int:
+        """The list length that a sweep needs, or 0 if walking a few tiles shows the tree to win."""
+        count, width = self.table.rows.shape
+        probes = min(12, count // (16 * LANES))
+        euclidean = tree.projection.dtype is np.float32 and self.table.metric < MANHATTAN
+        if not euclidean or width < 6 or not probes:
+            return 0
+        shares, sizes = [], []
+        for probe in range(1, probes + 1):
+            at = int(probe * GOLDEN % 1 * (count // LANES))
+            span = (at, at + 1)
+            found, work = walk(tree, tree.tiles, NO_HOMES, self.wanted, span, usual_error(width))
+            shares.append(work / (count * (width + SWEEP_OVERHEAD)))
+            sizes += [size or count for size in np.diff(found.starts).tolist()]
+            if probe >= 3 and min(shares) > 2 * TUNING.sweep_above:
+                break
+        room: int = sorted(sizes)[len(sizes) * 9 // 10] + 6
+        pays = np.mean(shares) > TUNING.sweep_above and room <= min(count, 4 * self.wanted + 128)
+        return room if pays else 0
+
     def _walk(self, name: str, pending: Ints) -> Ints:
-        tree: Tree = getattr(self.table, name)
+        tree = self.table.tree(name)
         tiles, homes = tree.arrange(self._rows(pending), self.wanted)
         tiles = Tiles(tiles.values, pending[tiles.rows], tiles.norms)
         return self._answer(
             name,
-            lambda start, stop: walk(tree, tiles, homes, self.wanted, start, stop)[0],
+            lambda *span: walk(tree, tiles, homes, self.wanted, span)[0],
             self._walk_batches(tree, tiles),
         )
 
@@ -167,7 +179,7 @@ class Search:
             last = np.partition(distances, self.wanted - 1)[self.wanted - 1]
             near = np.flatnonzero(distances <= last)
             near = near[np.argsort(distances[near], kind="stable")]
-            lists.append(near[: None if len(self._tie_counts) else self.wanted].astype(np.int32))
+            lists.append(near[: None if self._keeps_ties else self.wanted].astype(np.int32))
             self._count_ties(len(lists[-1]) - self.wanted)
         starts = np.cumsum([0, *map(len, lists)])
         return Candidates(pending, starts, np.concatenate(lists))
@@ -177,14 +189,14 @@ class Search:
     ) -> Ints:
         """Settle each batch's candidates, and return the queries that had none."""
         table = self.table
-        outputs = (self.distances, self.indices, self._tie_counts)
+        outputs = (self.distances, self.indices, self._keeps_ties)
 
         def answer(batch: tuple[int, int]) -> tuple[int, Ints]:
             found = propose(*batch)
-            if tied := settle(table.metric, self.queries, table.rows, self.own, found, *outputs):
-                answered = found.queries[found.starts[1:] > found.starts[:-1]]
-                self._ties.append((answered, found.rows[:tied].copy()))
-                self._count_ties(0 if route == "scan" else tied)
+            tied = settle(table.metric, self.queries, table.rows, self.own, found, *outputs)
+            if len(tied):
+                self._ties.append(tied.copy())
+                self._count_ties(0 if route == "scan" else len(tied))  # A scan counts as it goes.
             return len(found.queries), found.queries[found.starts[1:] == found.starts[:-1]]
 
         asked, left = zip(*thread_map(answer, batches), strict=True)
@@ -195,7 +207,7 @@ class Search:
 
     def _count_ties(self, more: int) -> None:
         self._tie_total += more
-        if self._tie_total > max(MOST_TIES, 16 * (self.queries.size + self.indices.size)):
+        if self._tie_total > max(MOST_TIES, 8 * (self.queries.size + self.indices.size)):
             raise InputError(
                 "nearly all rows are equally far apart, so their neighbourhoods would fill the "
                 "memory; use another metric, or a score that needs no ties, such as KNN"

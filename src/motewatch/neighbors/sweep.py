@@ -7,7 +7,7 @@ import numpy as np
 
 from motewatch.core.arrays import Floats, Ints
 from motewatch.core.kernel import kernel
-from motewatch.core.threads import thread_count, thread_map
+from motewatch.core.threads import limit_threads, thread_count, thread_map
 from motewatch.neighbors.exact import Candidates
 from motewatch.neighbors.keys import (
     EMPTY,
@@ -19,7 +19,8 @@ from motewatch.neighbors.keys import (
     lowest_bit,
     without_lowest_bit,
 )
-from motewatch.neighbors.tiles import LANES, aligned, tile_products
+from motewatch.neighbors.products import Coded, encode, tile_products
+from motewatch.neighbors.tiles import LANES, aligned
 from motewatch.neighbors.tree import Tree
 from motewatch.neighbors.tuning import TUNING
 
@@ -35,27 +36,24 @@ class Sweep:
         self.rows = tiles.rows
         self.lists = aligned(count * list_width(room), np.int64).reshape(count, -1)
         self.lists[:] = EMPTY
-        norms, self.limits = aligned(places, np.float32), aligned(places, np.float32)
-        norms[:count], norms[count:] = tiles.norms, np.inf
+        self.limits = aligned(places, np.float32)
         self.limits[:count], self.limits[count:] = np.finfo(np.float32).max, -1
-        growth, slacks = tree.projection.margins(tiles.norms, products=True)
-        state = (tiles.values, tiles.rows, norms, slacks, self.limits, self.lists)
-        stride = max(1, TUNING.sweep_bytes // tiles.values[0].nbytes)
+        coded, error = encode(tiles)
+        growth, slacks = tree.projection.margins(tiles.norms, error)
+        state = (coded, tiles.rows, slacks, self.limits, self.lists)
+        stride = max(1, TUNING.sweep_bytes // coded.codes[0].nbytes)
 
-        threads = thread_count() if count * tiles.values.size > 2**27 else 1
-        count = 2 * threads * -(-count // (2 * threads * ROWS_PER_GROUP))
-        groups = list(pairwise(len(tiles.values) // 2 * i // count * 2 for i in range(count + 1)))
+        threads = min(thread_count(), 1 + count * tiles.values.size // 2**28)
+        parts = 2 * threads * -(-count // (2 * threads * ROWS_PER_GROUP))
+        groups = list(pairwise(len(tiles.values) // 2 * i // parts * 2 for i in range(parts + 1)))
 
         def meet(pair: tuple[int, int]) -> None:
             block = aligned(2 * LANES * LANES, np.float32)
             _sweep(state, (wanted, growth), groups[min(pair)], groups[max(pair)], stride, block)
 
-        for pairs in _rounds(count):
-            if threads > 1:
+        for pairs in _rounds(parts):
+            with limit_threads(threads):
                 thread_map(meet, pairs)
-            else:
-                for pair in pairs:
-                    meet(pair)
 
     def candidates(self, start: int, stop: int) -> Candidates:
         """For the rows in tiles ``start:stop``. A full list may have lost one, so gives none."""
@@ -78,14 +76,14 @@ def _rounds(groups: int) -> Iterator[list[tuple[int, int]]]:
 
 @kernel
 def _sweep(
-    state: tuple[Floats, Ints, Floats, Floats, Floats, Ints],
+    state: tuple[Coded, Ints, Floats, Floats, Ints],
     rule: tuple[int, float],
     ours: tuple[int, int],
     theirs: tuple[int, int],
     stride: int,
     block: Floats,
 ) -> None:
-    tiles, rows, norms, slacks, limits, lists = state
+    (codes, scales, norms), rows, slacks, limits, lists = state
     kth, growth = np.uint64(rule[0] - 1), rule[1]
     largest = np.finfo(np.float32).max
     hits = np.empty(8, np.int64)
@@ -94,7 +92,7 @@ def _sweep(
         # Nearest in tree order first: that tightens the limits soonest.
         for pair in range(min(ours[1], stop + stop % 2) - 2, ours[0] - 1, -2):
             for tile in range(max(cached, pair), stop):
-                tile_products(tiles, norms, limits, pair, tile, block, hits)
+                tile_products(codes, scales, norms, limits, pair, tile, block, hits)
                 words = 0
                 for word in range(8):
                     words |= int(hits[word] != 0) << word

@@ -4,7 +4,7 @@ Distances here are filter values: squared if the metric is Euclidean or cosine, 
 """
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 
 import numba
 import numpy as np
@@ -44,11 +44,6 @@ def _total(metric: int, gaps: Floats) -> Floats:
     return totals
 
 
-def _join(e: Emitter, masks: list[Value]) -> Value:
-    shifted = [e.shl(mask, INT64(place * 64 // len(masks))) for place, mask in enumerate(masks)]
-    return reduce(e.or_, shifted)
-
-
 def _emit_tile_distances(e: Emitter, *arguments: Value) -> Value:
     metric, queries, query_tile, tiles, tile, limits, block, hits = arguments
     axes = e.size(tiles, 1)
@@ -82,7 +77,7 @@ def _emit_tile_distances(e: Emitter, *arguments: Value) -> Value:
             for row, values in enumerate(sums, first):
                 e.write(e.at(block.data, row, LANES), values)
             for row in range(0, together, 4):
-                word = _join(e, [e.within(values, limit) for values in sums[row : row + 4]])
+                word = e.join([e.within(values, limit) for values in sums[row : row + 4]])
                 e.store(word, e.at(hits.data, (first + row) // 4))
 
     def all_rows(step: Step) -> None:
@@ -115,59 +110,6 @@ def tile_distances(
     block[:] = values.ravel()
     hits[:] = np.packbits(values <= limits, bitorder="little").view(np.int64)
     return int(tiles[tile].size)
-
-
-def _emit_tile_products(e: Emitter, *arguments: Value) -> None:
-    tiles, norms, limits, pair, tile, block, hits = arguments
-    axes = e.size(tiles, 1)
-    ours = [pair, e.add(pair, INT64(1))]
-    starts = [e.at(tiles.data, half, axes, LANES) for half in ours]
-    zero = ir.VectorType(ir.FloatType(), LANES)(None)
-    minus_two = e.spread(ir.FloatType()(-2), LANES)
-    together = 8 if e.wide_registers else 2
-    with e.count(INT64(0), INT64(LANES), together) as first:
-        theirs = e.at(e.at(tiles.data, tile, axes, LANES), first)
-        totals = [[e.variable(zero) for _ in ours] for _ in range(together)]
-        with e.count(INT64(0), axes) as axis:
-            columns = [e.read(e.at(start, axis, LANES), LANES) for start in starts]
-            for row in range(together):
-                other = e.spread(e.load(e.at(e.at(theirs, axis, LANES), row)), LANES)
-                for column, total in zip(columns, totals[row], strict=True):
-                    e.store(e.math("fmuladd", column, other, e.load(total)), total)
-        own = [[e.read(e.at(a.data, half, LANES), LANES) for a in (norms, limits)] for half in ours]
-        masks = []
-        for row in range(together):
-            place = e.add(first, INT64(row))
-            norm, limit = (
-                e.spread(e.load(e.at(e.at(array.data, tile, LANES), place)), LANES)
-                for array in (norms, limits)
-            )
-            for half, (own_norms, own_limits) in enumerate(own):
-                product = e.load(totals[row][half])
-                values = e.math("fmuladd", product, minus_two, e.fadd(own_norms, norm))
-                e.write(e.at(e.at(block.data, place, 2 * LANES), half, LANES), values)
-                masks.append(e.within(values, e.larger(own_limits, limit)))
-        for word in range(together // 2):
-            place = e.add(e.ashr(first, INT64(1)), INT64(word))
-            e.store(_join(e, masks[4 * word : 4 * word + 4]), e.at(hits.data, place))
-
-
-@emitted(numba.void, _emit_tile_products)
-def tile_products(
-    tiles: Floats, norms: Floats, limits: Floats, pair: int, tile: int, block: Floats, hits: Ints
-) -> None:
-    """Squared float32 distances, by inner products, from tiles ``pair, pair + 1`` to ``tile``.
-
-    They go to ``block[row * 2 * LANES + lane]``, and that bit of ``hits`` is set where the
-    distance is within the limit of either end.
-    """
-    ours, theirs = slice(pair * LANES, (pair + 2) * LANES), slice(tile * LANES, (tile + 1) * LANES)
-    with np.errstate(invalid="ignore"):
-        products = tiles[tile].T @ np.hstack([tiles[pair], tiles[pair + 1]])
-        values = norms[theirs, None] + norms[ours] - 2 * products
-    block[:] = values.ravel()
-    near = values <= np.maximum(limits[theirs, None], limits[ours])
-    hits[:] = np.packbits(near, bitorder="little").view(np.int64)
 
 
 def _emit_box_distances(e: Emitter, *arguments: Value) -> Value:

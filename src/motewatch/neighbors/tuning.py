@@ -11,8 +11,8 @@ class Tuning:
     box_axes: int = 16
     # Rotate when the squared covariances between columns pass this share of the squared variances.
     rotate_above: float = 0.25
-    # Compare all pairs once the tree would do more than this share of one-sided brute force.
-    sweep_above: float = 0.35
+    # Compare all pairs once the tree's work per pair passes this share of (columns + 16).
+    sweep_above: float = 0.27
     # The tiles that a sweep keeps in the second-level cache.
     sweep_bytes: int = 256 * 1024
     # Queries per task. More mean fewer calls; fewer keep their candidates in cache.

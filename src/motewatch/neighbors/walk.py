@@ -42,28 +42,28 @@ def spill_size(tree: Tree, wanted: int) -> int:
 
 
 def walk(
-    tree: Tree, queries: Tiles, homes: Ints, wanted: int, start: int, stop: int
+    tree: Tree, queries: Tiles, homes: Ints, wanted: int, span: tuple[int, int], error: float = 0
 ) -> tuple[Candidates, int]:
-    """Find candidates for the ``wanted`` nearest rows of the queries in tiles ``start:stop``.
+    """Find candidates for the ``wanted`` nearest rows of the queries in a span of tiles.
 
-    ``homes`` may name a node for each query to start from. Also returns the vectors summed.
+    ``homes`` may name a node for each query to start from. ``error`` widens the margins to a
+    sweep's. Also returns the number of vectors summed.
     """
+    start, stop = span
     part = slice(start * LANES, stop * LANES)
     which = queries.rows[part]
-    growth, slacks = tree.projection.margins(queries.norms[part])
+    growth, slacks = tree.projection.margins(queries.norms[part], error)
     width = list_width(wanted + 1)
     lists = aligned(LANES * width, np.int64).reshape(LANES, width)
     spill = np.empty((LANES, spill_size(tree, wanted)), np.int64)
     starts = np.zeros(len(which) + 1, np.int64)
-    rows = np.empty(len(which) * (width + spill.shape[1]), np.int32)
-    work = _walk(
+    rows, work = _walk(
         tree.projection.metric,
         (tree.tiles.values, tree.tiles.rows, tree.boxes, tree.ranges),
         (queries.values[start:stop], homes[part], slacks),
         (wanted, growth, float(np.finfo(tree.boxes.dtype).max)),
         (*_scratch(tree), lists, spill, np.zeros(len(tree.ranges) if len(homes) else 0, np.uint8)),
         starts,
-        rows,
     )
     return Candidates(which, starts, rows), work
 
@@ -76,12 +76,13 @@ def _walk(
     rule: tuple[int, float, float],
     scratch: tuple[Floats, Floats, Floats, Ints, Ints, Ints],
     starts: Ints,
-    rows: Ints,
-) -> int:
+) -> tuple[Ints, int]:
     tiles, tile_rows, boxes, ranges = tree
     queries, homes, slacks = asked
     wanted, growth, largest = rule
     limits, block, gaps, lists, spill, visited = scratch
+    # Room for the worst case, rarely touched. NumPy would ask for huge pages, and zero them.
+    rows = np.empty(len(slacks) * (lists.shape[1] + spill.shape[1]), np.int32)
     stack = np.empty(STACK, np.int64)
     hits = np.empty(4, np.int64)
     spilled = np.empty(LANES, np.int64)
@@ -176,7 +177,7 @@ def _walk(
                         rows[total] = spill[lane, place] & ROW_BITS
                         total += 1
             starts[first + lane + 1] = total
-    return work
+    return rows, work
 
 
 def count_within(
