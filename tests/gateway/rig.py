@@ -24,7 +24,7 @@ from motewatch.gateway.store import snapshot
 from tests.browser import missing_tool
 
 START = 1_750_000_000
-PATIENCE = 100
+PATIENCE = 240
 
 
 def until(condition):

@@ -184,13 +184,23 @@ def dropouts(web):
 
 def test_old_history_raises_no_dropout_but_a_fleet_that_falls_silent_does(web):
     period = 0.1
-    start = round(time.time()) - 100
-    web.post(fleet(range(400), start=start, period=period))
+    start = round(time.time()) - 1000
+    web.post(fleet(range(3000), start=start, period=period))
     web.settle()
     until(lambda: web.gateway.intake.waiting == 0 and steps_made(web) >= 3)
     assert dropouts(web) == set()
-    web.post(fleet(range(400, 401), start=start, period=period))
+    web.post(fleet(range(3000, 3001), start=start, period=period))
     until(lambda: dropouts(web) == {f"s{number}" for number in range(6)})
+
+
+def test_a_sensor_silent_for_longer_than_the_dashboard_shows_is_still_named(web, monkeypatch):
+    monkeypatch.setattr("motewatch.gateway.results.RECENT_READINGS", 100)
+    for records in (fleet(range(300)), fleet(range(300, 350), 5), fleet(range(350, 400), 5)):
+        web.post(records)
+        web.settle()
+    assert dropouts(web) == {"s5"}
+    assert web.get("/api/readings?sensor=s5") == []
+    assert {each["sensor"]: each["status"] for each in web.get("/api/sensors")}["s5"] == "silent"
 
 
 def steps_made(web):

@@ -181,6 +181,7 @@ def test_chatter_is_neither_a_reading_nor_an_error(topic, body):
     [
         ('{"t": 1', "not valid JSON"),
         ("PK\x03\x04\nrest", "an archive"),
+        (f"time,rain\n{ISO},1\n{ISO},2\n{ISO},2\n", "mixes sensors"),
         ("hello", "is not a number"),
         ({"t": 1}, "which sensor"),
         ({"id": "a", "note": "x"}, "no measurements"),

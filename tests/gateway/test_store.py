@@ -25,7 +25,7 @@ SECOND = 10**6
 
 def send(intake, records):
     message = intake.read("test", json.dumps(records).encode())
-    intake.accept([message])
+    intake.accept([message], patience=0.01)
     return message
 
 
@@ -100,7 +100,6 @@ def test_limits_refuse_only_the_message_that_passes_them(store, monkeypatch):
 
 def test_senders_are_held_back_while_the_judge_is_far_behind(store, monkeypatch):
     monkeypatch.setattr(limits, "MOST_WAITING_READINGS", 6)
-    monkeypatch.setattr(limits, "_PATIENCE", 0.01)
     with closing(Store(store)) as opened:
         intake = Intake(opened)
         send(intake, fleet([0]))

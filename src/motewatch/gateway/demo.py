@@ -16,7 +16,7 @@ from motewatch.readings.generate import PLANTED_KINDS, generate_network
 
 log = logging.getLogger(__name__)
 
-_DAYS, _HISTORY_DAYS = 21, 5
+_DAYS, _HISTORY_DAYS = 21, 10
 _STEP_SECONDS = 0.25
 
 

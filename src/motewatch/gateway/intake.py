@@ -16,10 +16,9 @@ log = logging.getLogger(__name__)
 
 MOST_SENSORS = 10_000
 MOST_VARIABLES = 500
-MOST_SERIES = 100_000
+MOST_SERIES = 50_000
 LONGEST_NAME = 256
 MOST_WAITING_READINGS = 500_000
-_PATIENCE = 20.0  # Seconds, and well inside the MQTT keep-alive.
 _QUIET_MICROS = 60_000_000
 
 
@@ -126,13 +125,16 @@ class Intake:
             return Message(source, body, Payload(), f"the reader failed: {error!r}")
         return Message(source, body, payload)
 
-    def accept(self, messages: Sequence[Message]) -> None:
-        """Return once all of ``messages`` are durable, or raise `StoreError` with none stored."""
+    def accept(self, messages: Sequence[Message], patience: float = 180) -> None:
+        """Return once all of ``messages`` are durable, or raise `StoreError` with none stored.
+
+        ``patience`` is how many seconds to wait for the judge, which on a first run compiles.
+        """
         ticket = _Ticket(messages)
         with self._room:
             if trouble := self._store.trouble:
                 raise StoreError(trouble)
-            if not self._room.wait_for(lambda: self.waiting < MOST_WAITING_READINGS, _PATIENCE):
+            if not self._room.wait_for(lambda: self.waiting < MOST_WAITING_READINGS, patience):
                 raise StoreError("readings arrive faster than they can be judged")
             self._tickets.append(ticket)
         # Whoever gets the lock commits for all who queued up meanwhile.

@@ -3,6 +3,7 @@
 import json
 import logging
 import sqlite3
+import time
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
@@ -20,9 +21,12 @@ from motewatch.gateway.store import Store, count, get_setting, now_micros, put_s
 
 log = logging.getLogger(__name__)
 
-# A restart replays what came after the checkpoint, so these bound how long it takes.
-CHECKPOINT_READINGS = 1_000_000
-CHECKPOINT_STEPS = 300
+# A restart replays the monitor's work since the checkpoint, and a checkpoint is large. Going by
+# seconds of that work bounds the first, and spares the disk of a gateway that has little to do.
+CHECKPOINT_SECONDS = 20.0
+CHECKPOINT_STEPS = 20_000
+_PART_BYTES = 1 << 20
+_SITE_MICROS = 60_000_000
 _TICK_MICROS = 1_000_000
 _SLOWEST_TICK_MICROS = 30_000_000
 
@@ -55,7 +59,7 @@ class Judge:
             self._clock = FleetClock(get_setting(db, "clock"), self._last_call, len(self._names))
             self._steps = db.execute("SELECT count(*) FROM steps").fetchone()[0]
         self._monitor, self._through = restored or (fresh, 0)
-        self._readings = 0
+        self._work_seconds, self._site_due = 0.0, 0
         # After a crash, do not make the next start replay the same steps again.
         self._checkpoint_due = self._steps > 0
         if restored is None:
@@ -84,9 +88,8 @@ class Judge:
         if not step.failed and len(step.verdicts):
             self.trouble = None
         self._steps += 1
-        self._readings += step.readings
         self._checkpoint_due = (
-            self._steps >= CHECKPOINT_STEPS or self._readings >= CHECKPOINT_READINGS
+            self._steps >= CHECKPOINT_STEPS or self._work_seconds >= CHECKPOINT_SECONDS
         )
         return step.readings
 
@@ -97,18 +100,22 @@ class Judge:
         state = BytesIO()
         self._monitor.save(state)
         with self._store.transaction() as db:
-            db.execute("REPLACE INTO checkpoint VALUES (1, ?)", (state.getbuffer(),))
+            db.execute("DELETE FROM checkpoint")
+            state.seek(0)
+            while part := state.read(_PART_BYTES):
+                db.execute("INSERT INTO checkpoint VALUES (NULL, ?)", (part,))
             db.execute("DELETE FROM journal WHERE id <= ?", (self._through,))
             db.execute("DELETE FROM steps")
-        self._steps, self._readings, self._checkpoint_due = 0, 0, False
+        self._steps, self._work_seconds, self._checkpoint_due = 0, 0.0, False
 
     def _decide(self, now: int, listening: bool) -> _Step | None:
         with snapshot(self._store.folder) as db:
             entries = next_entries(db, self._through)
             self._names.refresh(db)
             newest = db.execute("SELECT max(id) FROM journal").fetchone()[0] or 0
-            # Positions and units seldom change, so they are passed on once to a checkpoint.
-            site = Site.of(db).dumps() if entries and not self._readings else None
+            site = None
+            if entries and now >= self._site_due:  # Positions and units seldom change.
+                site, self._site_due = Site.of(db).dumps(), now + _SITE_MICROS
         records = unpack((entry.records for entry in entries), READING)
         through = entries[-1].id if entries else self._through
         if entries:
@@ -120,9 +127,11 @@ class Judge:
         pause = min(max(_TICK_MICROS, (now - self._last_reading) // 10), _SLOWEST_TICK_MICROS)
         if not entries and (tick is None or abs(now - self._last_step) < pause):
             return None
+        started = time.monotonic()
         try:
             decided, changes = advance(self._monitor, self._names, records, tick, site)
             verdicts = np.concatenate([self._names.records(frame) for frame in decided])
+            self._work_seconds += time.monotonic() - started
             return _Step(through, len(records), tick, site, False, verdicts, plain_rows(changes))
         except Exception as error:
             # The same readings would fail after every restart, and stop all that follow them.

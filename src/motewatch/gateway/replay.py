@@ -18,7 +18,7 @@ from motewatch.gateway.records import READING, Names, unpack
 from motewatch.gateway.site import Site
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-STEP_READINGS = 200_000
+STEP_READINGS = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,10 +59,12 @@ def advance(
 
 def restore(db: sqlite3.Connection, names: Names) -> tuple[Monitor, int] | None:
     """The monitor after the last committed step, and the last journal entry that it was given."""
-    saved = db.execute("SELECT state FROM checkpoint").fetchone()
-    if saved is None:
-        return None
-    monitor, after = Monitor.load(BytesIO(saved[0])), 0
+    with BytesIO() as saved:
+        saved.writelines(row[0] for row in db.execute("SELECT state FROM checkpoint ORDER BY part"))
+        if not saved.tell():
+            return None
+        saved.seek(0)
+        monitor, after = Monitor.load(saved), 0
     query = "SELECT records FROM journal WHERE id > ? AND id <= ? ORDER BY id"
     for _, through, tick, site, failed in db.execute("SELECT * FROM steps ORDER BY id"):
         if not failed:

@@ -11,6 +11,7 @@ from motewatch.api.result import ScanResult
 from motewatch.core.arrays import Array
 from motewatch.core.errors import InputError
 from motewatch.diagnosis.aggregates import aggregate
+from motewatch.diagnosis.schema import Flag
 from motewatch.diagnosis.trust import rate_sensors
 from motewatch.gateway.records import READING, VERDICT, Names, incidents_frame, unpack
 from motewatch.gateway.replay import advance, next_entries, restore
@@ -99,8 +100,17 @@ def _result(
     incidents = incidents.sort(-weight * pl.col("readings") * pl.col("confidence"), "id")
     if "open" in incidents.columns:
         incidents = incidents.sort("open", descending=True, maintain_order=True)
-    sensors = rate_sensors(readings, incidents)
+    sensors = rate_sensors(
+        pl.concat([readings, _unheard(readings, incidents)], how="diagonal"), incidents
+    )
     site = Site.of(db)
     return ScanResult(
         readings, incidents, sensors, aggregate(readings), site.positions, site.units, list(notes)
     )
+
+
+def _unheard(readings: pl.DataFrame, incidents: pl.DataFrame) -> pl.DataFrame:
+    """A missing reading for each sensor that fell silent before these began, so it is rated too."""
+    silent = incidents.filter(kind="dropout").select("variable", time="start", sensor="sensors")
+    unheard = silent.explode("sensor").join(readings.select("sensor").unique(), "sensor", "anti")
+    return unheard.with_columns(flag=pl.lit(int(Flag.MISSING), pl.Int8))

@@ -36,7 +36,7 @@ CREATE TABLE rejected (
 );
 
 -- The last saved model, and what has happened to it since.
-CREATE TABLE checkpoint (id INTEGER PRIMARY KEY CHECK (id = 1), state BLOB NOT NULL);
+CREATE TABLE checkpoint (part INTEGER PRIMARY KEY, state BLOB NOT NULL);
 CREATE TABLE journal (id INTEGER PRIMARY KEY AUTOINCREMENT, stored INTEGER, records BLOB);
 CREATE TABLE steps (
     id INTEGER PRIMARY KEY, through INTEGER, tick INTEGER, site TEXT, failed INTEGER

@@ -127,7 +127,7 @@ class Subscriber:
         if not self._messages:
             return True
         try:
-            self._intake.accept(self._messages)
+            self._intake.accept(self._messages, patience=KEEPALIVE_SECONDS / 4)
         except StoreError:
             return False
         self._messages, self._bytes = [], 0

@@ -37,7 +37,8 @@ _RETRY = {"Retry-After": "5"}
 _ONE = {
     **{f"{name}-column": name for name in ("time", "sensor", "variable")},
     **{name: name for name in ("layout", "timezone", "decimal", "separator", "encoding")},
-    "date-order": "date_order", "time-format": "time_format",
+    "date-order": "date_order",
+    "time-format": "time_format",
 }
 _MANY = {"value-column": "values", "columns": "columns", "missing": "missing"}
 _FLAG = re.compile(rf"--({'|'.join([*_ONE, *_MANY])})(?: (dmy|mdy|ymd|long|wide)\b)?")

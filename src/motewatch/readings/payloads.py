@@ -193,6 +193,10 @@ def _read_table(
     frame, value = readings.frame, pl.col("value")
     if frame.height > MOST_ROWS:
         raise InputError(f"a message may hold at most {MOST_ROWS:,} readings")
+    unnamed = frame.filter(pl.col("sensor").cast(pl.String) == UNNAMED_SENSOR)
+    # Filed under one name, different sensors' equal readings would be dropped as duplicates.
+    if 2 * unnamed.n_unique(["time", "variable"]) <= unnamed.n_unique() > 0:
+        raise InputError("the table mixes sensors, but no column names them; add --sensor-column")
     names = pl.col("sensor").cast(pl.String).replace(UNNAMED_SENSOR, sensor or UNNAMED_SENSOR)
     frame = frame.select(
         pl.col("time").dt.epoch("us"),
