@@ -1,12 +1,50 @@
 """What the scan of an archive hands back."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from motewatch.api.result import ScanResult
+from motewatch.report.findings import counts
+from motewatch.report.scan import scan_page
+
+_RUN = 2**20
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Overview(ScanResult):
+    """Every incident and sensor, the readings worth plotting, and the count of all ``flags``."""
+
+    flags: Counter[int] = field(kw_only=True)
+    paths: tuple[Path, ...] = field(kw_only=True)
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that the readings came from."""
+        return list(self.paths)
+
+    def tallied(self) -> ScanResult:
+        """A result to count by: its readings are only flags, whose runs share their memory."""
+        runs = []
+        for flag, count in self.flags.items():
+            run = pl.Series("flag", np.full(_RUN, flag, np.int8))
+            runs += [run.head(count - done) for done in range(0, count, _RUN)]
+        flags = pl.concat(runs, rechunk=False).to_frame()
+        return ScanResult(
+            flags, self.incidents, self.sensors, self.aggregates, None, self.units, self.notes
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """Counts, sensors, incidents, units and notes as JSON values."""
+        return self.tallied().summary()
+
+    def html(self) -> str:
+        """The report, as one offline page."""
+        return scan_page(self, figures=counts(self.tallied()))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -17,7 +55,7 @@ class ArchiveResult:
     """
 
     folder: Path
-    overview: ScanResult
+    overview: Overview
 
     def __repr__(self) -> str:
         return f"<ArchiveResult in {self.folder}: {self.incidents.height:,} incidents>"

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -15,14 +15,15 @@ from motewatch.api.archive.examining import Outline, examine_piece
 from motewatch.api.archive.finishing import Totals, finish_piece
 from motewatch.api.archive.joining import join_outlines
 from motewatch.api.archive.layout import lay_out
-from motewatch.api.archive.result import ArchiveResult
+from motewatch.api.archive.result import ArchiveResult, Overview
 from motewatch.api.archive.source import Archive, open_archive
 from motewatch.api.archive.spill import Piece, spill
 from motewatch.api.archive.writing import write_aggregates, write_readings
-from motewatch.api.result import ScanResult, check_outputs
+from motewatch.api.result import check_outputs
 from motewatch.api.scan import Progress, check_method, notes_on
 from motewatch.core.cluster import open_cluster, run_all
 from motewatch.core.errors import InputError
+from motewatch.core.kernel import announcing
 from motewatch.core.output import staged, write_csv
 from motewatch.diagnosis.conclusions import conclude
 from motewatch.diagnosis.incidents import Incident, incident_frame
@@ -77,7 +78,8 @@ def scan_archive(
         raise InputError(
             f"piece_readings must be at least {FEWEST_PIECE_READINGS:,}, not {piece_readings}"
         )
-    with open_cluster(cluster) as executor:
+    compiling = announcing(lambda: report("Compiling, which happens once after installing", 0.15))
+    with open_cluster(cluster) as executor, compiling:
         report("Reading", 0.0)
         archive = open_archive(paths, sensors, options, piece_readings // _MOMENTS_A_PIECE | 1)
         settings.require_known(list(archive.counts))
@@ -97,16 +99,6 @@ def scan_archive(
     return ArchiveResult(folder, overview)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class _Overview(ScanResult):
-    flags: Counter[int] = field(kw_only=True)
-    paths: tuple[Path, ...] = field(kw_only=True)
-
-    @property
-    def files(self) -> list[Path]:
-        return list(self.paths)
-
-
 @dataclass(frozen=True)
 class _Run:
     archive: Archive
@@ -114,7 +106,7 @@ class _Run:
     executor: Executor | None
     report: Progress
 
-    def scan(self, settings: Settings, method: str | None, scratch: Path) -> ScanResult:
+    def scan(self, settings: Settings, method: str | None, scratch: Path) -> Overview:
         """Write the two large frames into ``scratch``, and return the rest."""
         archive = self.archive
         outlines = self._examine(settings, method)
@@ -149,7 +141,7 @@ class _Run:
             .agg(pl.exclude("first", "last").sum(), pl.col("first").min(), pl.col("last").max())
         )
         listed = incident_frame(incidents, archive.time)
-        return _Overview(
+        return Overview(
             pl.concat(each.shown for each in totals.values()),
             listed,
             rate_tallies(tallies, listed),

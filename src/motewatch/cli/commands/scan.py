@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -46,26 +46,40 @@ def command(
         Path | None,
         typer.Option(metavar="FILE", help="Also write the cleaned readings, as .csv or .xlsx."),
     ] = None,
+    cluster: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS|local", help="Scan in pieces on a Dask cluster."),
+    ] = None,
     *,
     options: "ReadOptions",
 ) -> None:
     """Find wrong readings, the sensors to visit, liars and real events, and write a report."""
+    from motewatch.api.archive import is_archive, scan_archive
     from motewatch.api.result import check_outputs
     from motewatch.api.scan import scan
     from motewatch.cli.summary import show_summary
     from motewatch.cli.terminal import progress_bar, say
+    from motewatch.core.errors import InputError
     from motewatch.report.findings import incident_filter
 
     failing = incident_filter(fail_on or [])
     check_outputs(out, clean)
     with progress_bar() as progress:
-        result = scan(
-            files, sensors, options=options, config=config, method=method, progress=progress
-        )
-        progress("Writing the results", 0.95)
-        if clean:
-            result.write_cleaned(clean)
-        report = result.save(out)
+        how: dict[str, Any] = {"options": options, "config": config, "method": method}
+        if cluster or is_archive(files):
+            if clean:
+                raise InputError(
+                    "--clean needs a scan in memory, without --cluster and of fewer files; or "
+                    "leave it out, and take flag and expected from readings.parquet"
+                )
+            archive = scan_archive(files, out, sensors, cluster=cluster, progress=progress, **how)
+            result, report = archive.overview.tallied(), out / archive.report.name
+        else:
+            result = scan(files, sensors, progress=progress, **how)
+            progress("Writing the results", 0.95)
+            if clean:
+                result.write_cleaned(clean)
+            report = result.save(out)
     if as_json:
         typer.echo(
             json.dumps(result.summary() | {"report": str(report), "cleaned": clean and str(clean)})
