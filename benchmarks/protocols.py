@@ -134,6 +134,7 @@ def security(name, values, topology, loss, rng):
     fresh = [
         np.any(flags[:, span].any(1) & ~clean.findings.flags[:, span].any(1)) for span in touched
     ]
+    natural = [clean.findings.flags[:, span].any() for span in touched]
     return {
         "data": name,
         "loss": f"{loss:.0%}",
@@ -141,6 +142,7 @@ def security(name, values, topology, loss, rng):
         "lying leaves caught": f"{caught(rng.integers(count, size=len(trials)), False):.1%}",
         "lying aggregators caught": f"{caught(rng.choice(leaders, len(trials)), True):.1%}",
         "events with a node blamed": f"{np.mean(fresh):.1%}",
+        "such spans with blame, untouched": f"{np.mean(natural):.1%}",
         "untouched readings blamed": f"{clean.findings.flags.mean():.2%}",
     }
 

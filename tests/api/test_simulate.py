@@ -106,3 +106,14 @@ def test_saving_replaces_only_an_earlier_simulation(tmp_path, name):
     with pytest.raises(InputError, match="not from an earlier simulation"):
         result.save(tmp_path)
     assert (tmp_path / name).read_text() == "mine"
+
+
+def test_times_keep_their_zone():
+    zoned = NETWORK.frame().with_columns(pl.col("time").dt.replace_time_zone("Asia/Tokyo"))
+    aggregates = simulate(zoned, protocol="kalman").aggregates
+    assert aggregates["time"].to_list() == zoned["time"].unique().sort().to_list()
+    assert aggregates.schema["time"].time_zone == "Asia/Tokyo"
+
+
+def test_a_generated_network_can_be_too_small_for_most_faults():
+    assert simulate(nodes=3, steps=20, protocol="central").protocols["share_sent"].item() == 1

@@ -160,7 +160,7 @@ def naive_amnesic(values, most):
         parts.append([now])
         if len(parts) > most:
             costs = [round(error(a + b), 20) / (1 + now - b[-1]) for a, b in pairwise(parts)]
-            at = np.argmin(costs)
+            at = len(costs) - 1 - np.argmin(costs[::-1])
             parts[at : at + 2] = [parts[at] + parts[at + 1]]
     return parts
 

@@ -47,7 +47,8 @@ class Comparison:
         lies = np.abs(with_attacks(recording.values, self.scenario)[:, :, 0] - recording.values) > 0
         also = f", and the {lies.sum():,} of compromised sensors" if lies.any() else ""
         advice = "" if wrong.any() or lies.any() else " Add some with --compromised."
-        self.notes.append(f"Faults are the {wrong.sum():,} readings that {source}{also}.{advice}")
+        count = counted(int(wrong.sum()), "reading")
+        self.notes.append(f"The faults are the {count} that {source}{also}.{advice}")
         return np.logical_or(wrong, lies)
 
     def add(self, protocol: Protocol) -> None:
@@ -164,8 +165,11 @@ class Comparison:
             *(counted(count, trouble) for trouble, count in troubles.items() if count),
             *(["a leader killed in every tier"] if scenario.kill_leaders_at is not None else []),
         ]
+        times = pl.col(pl.Datetime)
+        if recording.time_zone:
+            times = times.dt.replace_time_zone("UTC").dt.convert_time_zone(recording.time_zone)
         return SimulationResult(
-            **{name: pl.concat(frames) for name, frames in self.frames.items()},
+            **{name: pl.concat(parts).with_columns(times) for name, parts in self.frames.items()},
             topology=setup.topology,
             sensors=recording.sensors,
             roles=roles,

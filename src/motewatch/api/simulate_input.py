@@ -1,5 +1,6 @@
 """What a simulation replays: a recording or a generated network, and where its sensors stand."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,11 @@ from motewatch.core.errors import InputError
 from motewatch.diagnosis.schema import FLAGGED
 from motewatch.network.simulator import MOST_SENSORS
 from motewatch.network.topology import GRID_METRES, Topology
-from motewatch.readings import ReadOptions, read_readings, read_table
-from motewatch.readings.generate import generate_network
+from motewatch.readings import Readings, ReadOptions, read_readings, read_table
+from motewatch.readings.generate import PLANTED_KINDS, clean_network, plant
 from motewatch.readings.generate_model import UNITS
 from motewatch.readings.grid import to_grid
+from motewatch.readings.notes import counted
 
 MOST_READINGS = 50_000_000
 GENERATED_STEP_MINUTES = 10
@@ -37,6 +39,7 @@ class Recording:
     planted: Bools | None = None
     notes: list[str] = field(default_factory=list)
     paths: tuple[Path, ...] = ()
+    time_zone: str | None = None
     _scanned: list[tuple[Floats, Bools, Floats]] = field(default_factory=list)
 
     @property
@@ -51,16 +54,18 @@ class Recording:
         flags, scores = np.zeros(values.shape[:2], bool), np.full(values.shape[:2], np.nan)
         sensors, steps = np.nonzero(~np.isnan(values[:, :, 0]))
         if len(steps):
-            names = pl.Series(self.sensors).gather(sensors)
-            frame = pl.DataFrame({"time": self.times[steps], "sensor": names})
-            frame = frame.with_columns(
-                variable=pl.lit(self.variable), value=values[sensors, steps, 0]
-            )
-            verdicts = scan(frame, self._places()).readings
-            rows = verdicts["sensor"].cast(pl.Enum(self.sensors)).to_physical().to_numpy()
-            columns = np.searchsorted(self.times, verdicts["time"].to_numpy())
-            flags[rows, columns] = verdicts["flag"].is_in(FLAGGED).to_numpy()
-            scores[rows, columns] = verdicts["score"].to_numpy()
+            columns = {
+                "time": self.times[steps],
+                "sensor": pl.Series(self.sensors, dtype=pl.Enum(self.sensors)).gather(sensors),
+                "variable": pl.repeat(
+                    self.variable, len(steps), dtype=pl.Enum([self.variable]), eager=True
+                ),
+                "value": values[sensors, steps, 0],
+            }
+            units = {self.variable: self.unit} if self.unit else {}
+            verdicts = scan(Readings(pl.DataFrame(columns), self._places(), units)).readings
+            flags[sensors, steps] = verdicts["flag"].is_in(FLAGGED).to_numpy()
+            scores[sensors, steps] = verdicts["score"].to_numpy()
         self._scanned.append((values, flags, scores))
         return flags, scores
 
@@ -106,7 +111,11 @@ def generated(nodes: int, steps: int, variable: str | None, seed: int) -> Record
     _check_size(nodes, steps)
     variable = _choose(variable, list(UNITS))
     days = steps * GENERATED_STEP_MINUTES / (24 * 60)
-    network = generate_network(nodes, days, step_minutes=GENERATED_STEP_MINUTES, seed=seed)
+    network = clean_network(nodes, days, step_minutes=GENERATED_STEP_MINUTES, seed=seed)
+    for kinds in (PLANTED_KINDS, ["offset", "noise", "spike"], ["spike"]):
+        with suppress(InputError):  # A small network has no room for every kind of trouble.
+            network = plant(network, kinds, seed=seed)
+            break
     return Recording(
         variable,
         UNITS[variable],
@@ -132,11 +141,11 @@ def recorded(
     grid = to_grid(readings, chosen)
     _check_size(*grid.values.shape)
     values = np.where(np.abs(grid.values) <= LARGEST_READING, grid.values, np.nan)
-    if dropped := usable.filter(pl.col("variable") == chosen).height - np.isfinite(values).sum():
-        notes.append(
-            f"{dropped:,} readings were left out: they share a time step with a later one, "
-            f"or are beyond {LARGEST_READING:g}."
-        )
+    placed = int(np.isfinite(grid.values).sum())
+    if crowded := usable.filter(pl.col("variable") == chosen).height - placed:
+        notes.append(f"Left out {counted(crowded, 'reading')} sharing a step with a later one.")
+    if huge := placed - int(np.isfinite(values).sum()):
+        notes.append(f"Left out {counted(huge, 'reading')} beyond {LARGEST_READING:g}.")
     positions = None
     if readings.positions is not None:
         names = pl.DataFrame({"sensor": grid.sensors})
@@ -149,7 +158,10 @@ def recorded(
             positions[unplaced] = positions[~unplaced].mean(axis=0)
             notes.append("Sensors without a position stand at the centre of the others.")
     unit, paths = readings.units.get(chosen, ""), tuple(readings.paths)
-    return Recording(chosen, unit, grid.times, grid.sensors, values, positions, None, notes, paths)
+    zone = getattr(readings.frame.schema["time"], "time_zone", None)
+    return Recording(
+        chosen, unit, grid.times, grid.sensors, values, positions, None, notes, paths, zone
+    )
 
 
 def _choose(variable: str | None, variables: list[str]) -> str:

@@ -66,7 +66,7 @@ class Watch:
             if len(known) and not self.blame:
                 self._levels.append(float(known.mean()))
         if self._seen < WARM_UP:
-            self._seen += np.count_nonzero(~np.isnan(readings))
+            self._seen += int(np.count_nonzero(~np.isnan(readings)))
             self._note_noise()
         alerts = start + np.flatnonzero(scores > 1)
         self.alerts += alerts[alerts >= self._settled].tolist()

@@ -132,6 +132,8 @@ def _bound(table: Floats, row: int) -> float:
 def _price(table: Floats, row: int, absolute: bool) -> None:
     if absolute:
         table[row, COST] = _bound(table, row)
+    elif table[row - 1, COUNT] + table[row, COUNT] == 2:
+        table[row, COST] = 0.0
     else:
         _, _, step_squares, products, squares = _pooled(table, row)
         table[row, COST] = max(squares - products * products / step_squares, 0.0)
@@ -164,7 +166,7 @@ def _forget(table: Floats, counters: Array, tolerance: float, growth: float) -> 
     while row >= max(oldest, 1):
         excess = table[row, COST] - tolerance * (1 + growth * (now - table[row, LAST]))
         if excess <= 0:
-            _merge(table, row, counters["held"], True)
+            _merge(table, row, int(counters["held"]), True)
             counters["held"] -= 1
             oldest, row = min(oldest, row - 1), min(row, counters["held"] - 1)
         else:
@@ -215,10 +217,12 @@ def _run(
                 _forget(table, counters, tolerance, growth)
             elif counters["held"] == len(table):
                 best, cost, allowance = 1, np.inf, 1.0
-                for row in range(1, len(table)):
+                for row in range(len(table) - 1, 0, -1):
                     allowed = 1 + growth * (now - table[row, LAST])
                     if table[row, COST] * allowance < cost * allowed:
                         best, cost, allowance = row, table[row, COST], allowed
+                        if cost == 0:  # As for every other reading, which pairs with the last.
+                            break
                 _merge(table, best, len(table), False)
                 counters["held"] -= 1
         counters["now"] += 1

@@ -154,7 +154,7 @@ def _warm_up(state: Array, shadows: Floats, constants: Floats, first: Floats) ->
 def _learn_noise(state: Array, shadows: Floats, constants: Floats, reading: float) -> None:
     """Advance the fixed-gain filters (level, mean squared error); the best gives Q and R."""
     state["seen"] += 1
-    rate = 1 / min(state["seen"], NOISE_MEMORY)
+    rate = 1 / min(int(state["seen"]), NOISE_MEMORY)
     usual, size = state["process"] + state["noise"], state["level"] ** 2
     # A wild reading counts as a merely large one. A stream that never moved has no such measure.
     most = 16 * usual if usual > 2e-18 * size + 2e-200 else max(size, 1.0)

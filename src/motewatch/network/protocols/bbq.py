@@ -133,7 +133,7 @@ class _Planner(Sink):
 
     def findings(self) -> Findings:
         self.estimates[~self.protocol.queried] = np.nan
-        updates = np.count_nonzero(~np.isnan(self.polled))
+        updates = int(np.count_nonzero(~np.isnan(self.polled)))
         return Findings(estimates=self.estimates, figures={"updates": updates})
 
     def _recalibrated(self, caution: Floats, surprises: Floats) -> Floats:

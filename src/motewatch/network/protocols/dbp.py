@@ -26,7 +26,12 @@ class Dbp(LineProtocol):
         patience: int = 0,
     ) -> None:
         super().__init__(setup)
-        self.options = {"window": window, "edge": edge, "relative": relative, "patience": patience}
+        self.options: dict[str, Any] = {
+            "window": window,
+            "edge": edge,
+            "relative": relative,
+            "patience": patience,
+        }
 
     def encoder(self, **common: Any) -> LineEncoder:
         return DerivativeEncoder(**common | self.options)

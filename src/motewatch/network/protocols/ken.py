@@ -217,7 +217,7 @@ class _Replicas(CopyingSink):
                 self.estimates[sensors, start:stop] = (
                     _unpack(model).observe(readings[start:stop])[0].T
                 )
-            self.updates += len(models) + np.count_nonzero(~np.isnan(readings))
+            self.updates += len(models) + int(np.count_nonzero(~np.isnan(readings)))
             steps, sequences = (
                 np.concatenate([batch[name] for batch in batches]) for name in ("step", "sequence")
             )
