@@ -82,5 +82,5 @@ def test_the_input_is_never_replaced(tmp_path):
     with pytest.raises(InputError, match="would replace this input"):
         cleaned(readings, tmp_path / "in.csv")
     assert (tmp_path / "in.csv").read_text() == text
-    with pytest.raises(InputError, match="must end in .csv or .xlsx"):
+    with pytest.raises(InputError, match=r"must end in .csv or .xlsx"):
         cleaned(readings, tmp_path / "out.txt")

@@ -186,7 +186,7 @@ def test_headerless_motes_need_names_and_keep_their_gaps_in_place():
         "2005-01-20 01:07:16.5 18 2 18.5 44.0 2.5\n"
         "2005-01-20 01:08:16.5 19 2 18.5 44.0 2.5\n"
     )
-    with pytest.raises(InputError, match="no header.*--columns"):
+    with pytest.raises(InputError, match=r"no header.*--columns"):
         read(text)
     names = ["date", "time", "epoch", "moteid", "temperature", "light", "voltage"]
     found = series(read(text, columns=names))
@@ -219,7 +219,7 @@ def test_senml_times_may_count_from_now_except_in_a_file():
         "temp",
         now - timedelta(seconds=5),
     )
-    with pytest.raises(InputError, match="record 1.*relative"):
+    with pytest.raises(InputError, match=r"record 1.*relative"):
         read(json.dumps(pack))
 
 

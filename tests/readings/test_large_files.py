@@ -120,5 +120,5 @@ def test_a_lazy_scan_keeps_a_variable_that_is_rarely_reported(tmp_path, shrink):
 )  # fmt: skip
 def test_a_lazy_scan_refuses_what_it_cannot_stream(tmp_path, shrink, content):
     shrink()
-    with pytest.raises(InputError, match="r.csv"):
+    with pytest.raises(InputError, match=r"r.csv"):
         scan_lazily(write(tmp_path, {"r.csv": content}) / "r.csv")

@@ -133,7 +133,7 @@ def test_columns_can_be_named():
     readings = read(text, time="SEEN", sensor="k", variable="what", values=["status"])
     assert firsts(readings) == {("7", "wet"): 1}
     assert times(readings) == [datetime(2030, 1, 1)]
-    with pytest.raises(InputError, match="--sensor-column: there is no column 'z'.*'made'"):
+    with pytest.raises(InputError, match=r"--sensor-column: there is no column 'z'.*'made'"):
         read(text, sensor="z")
 
 

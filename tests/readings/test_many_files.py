@@ -33,7 +33,7 @@ def test_paths_and_patterns_name_each_file_once(tmp_path):
     write(tmp_path, {"a.csv": day(1), "b.csv": day(1, "Time;TEMP", "2,5").replace(",", ";", 1)})
     readings = read([tmp_path / "a.csv", str(tmp_path / "*.csv")])
     assert series(readings) == {("a", "temp"): [1.5], ("b", "temp"): [2.5]}
-    with pytest.raises(InputError, match="c.csv: no such file"):
+    with pytest.raises(InputError, match=r"c.csv: no such file"):
         read(tmp_path / "c.csv")
 
 
@@ -66,7 +66,7 @@ def test_a_folder_may_hold_other_things(tmp_path):
     assert series(readings) == {("s1", "temp"): [1.5]}
     assert "empty.csv: it is empty" in said(readings)
     assert "notes.txt" in said(readings)
-    with pytest.raises(InputError, match="notes.txt"):
+    with pytest.raises(InputError, match=r"notes.txt"):
         read([tmp_path / "log_s1_raw.csv", tmp_path / "notes.txt"])
 
 
@@ -79,6 +79,6 @@ def test_one_file_settles_the_order_of_dates_for_the_rest(tmp_path):
 
 def test_files_with_and_without_zones_need_one(tmp_path):
     write(tmp_path, {"a.csv": day(1), "b.csv": "time,temp\n2024-03-01T09:00:00Z,1\n"})
-    with pytest.raises(InputError, match="a.csv: its times have no zone.*--timezone"):
+    with pytest.raises(InputError, match=r"a.csv: its times have no zone.*--timezone"):
         read(tmp_path)
     assert len(times(read(tmp_path, timezone="Europe/Paris"))) == 1

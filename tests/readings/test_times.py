@@ -56,7 +56,7 @@ def test_mixed_offsets_are_one_instant():
 
 def test_times_with_and_without_offsets_need_a_zone():
     stamps = ["2024-01-31T12:00Z"] * 3 + ["2024-01-31T13:00"] * 2
-    with pytest.raises(InputError, match="some times have a UTC offset.*--timezone"):
+    with pytest.raises(InputError, match=r"some times have a UTC offset.*--timezone"):
         column(*stamps)
     assert times(column(*stamps, timezone="Europe/Paris")) == [NOON]
 
@@ -88,6 +88,12 @@ def test_day_against_month_is_settled_by_one_late_date_or_by_running_through_mid
     assert "read day first" in said(night)
 
 
+def test_elapsed_time_takes_the_unit_of_its_column():
+    assert times(read("Time (min),temp\n0,1\n1.5,2\n"))[1] == datetime(1970, 1, 1, 0, 1, 30)
+    with pytest.raises(InputError, match="could be hours and minutes"):
+        read("date,time,temp\n2024-01-31,9.30,1\n")
+
+
 def test_stray_years_change_nothing_else():
     stamps = ("2024-01-31 12:00:00", "1970-01-01 00:00:00", "2099-12-31 00:00:00")
     assert [str(time) for time in times(column(*stamps))] == list(stamps)
@@ -107,6 +113,8 @@ def test_an_unusual_form_takes_a_pattern():
         ("date,time", "20240131,905"),
         ("Datum,Uhrzeit", "31.01.2024,09:05"),
         ("date,hour,minute", "2024-01-31,9,5"),
+        ("year,DOY,hour", "2024,31,905"),
+        ("date,time,half", "2024-01-31,9:05,AM"),
         ("time,date", "9:05 AM,1/31/2024"),
     ],
 )

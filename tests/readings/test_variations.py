@@ -158,9 +158,16 @@ def test_columns_that_change_order_part_way_follow_their_names():
     assert series(read(text))["b", "temp"] == [2] * 4
 
 
+def test_a_point_before_three_digits_among_bare_hundreds_is_asked_about():
+    text = "time;sensor;light\n2024-01-01;a;1.234\n2024-01-02;a;{}\n"
+    assert read(text.format("2.500")).frame["value"].to_list() == [1.234, 2.5]
+    with pytest.raises(InputError, match="--decimal"):
+        read(text.format("987"))
+
+
 def test_a_comma_before_three_digits_is_settled_by_other_cells_or_by_the_user():
     unclear = table("time,sensor,flow", 'a,"1,234"')
-    with pytest.raises(InputError, match="'1,234' could be.*--decimal"):
+    with pytest.raises(InputError, match=r"'1,234' could be.*--decimal"):
         read(unclear)
     assert set(read(unclear, decimal=",").frame["value"]) == {1.234}
     assert set(read(unclear, decimal=".").frame["value"]) == {1234}

@@ -10,6 +10,7 @@ import polars as pl
 from motewatch.readings import names
 from motewatch.readings.header import SEARCHED_ROWS, Header, Row, find_header, unique_names
 from motewatch.readings.notes import counted, quoted
+from motewatch.readings.numbers import is_missing, is_number
 from motewatch.readings.options import ReadOptions
 from motewatch.readings.sheet import Sheet
 from motewatch.readings.sources import Source
@@ -181,6 +182,13 @@ def _split_block(block: str, first: int, separator: str, marker: str, bodies: li
     bodies[-1].add_rows(rows)
 
 
+def _marker(header: Header) -> str:
+    """Return a name that gives away a line as another header; if none, what no line holds."""
+    words = [name for name in header.names if not is_number(name) and not is_missing(name)]
+    timed = (name for name in words if names.time_rank(name) is not None)
+    return next(timed, max(words, key=len, default="\r"))
+
+
 def _is_header(row: Row, header: Header) -> bool:
     return header.named and 2 * len(set(row) & set(header.names)) > min(len(row), len(header.names))
 
@@ -199,8 +207,7 @@ def read_delimited(text: str, encoding: str, source: Source, options: ReadOption
         last = text.count("\n") + 1
         notes.append(f"{HALF_WRITTEN} (line {last}: {quoted(partial)})")
         text = text.removesuffix(partial)
-    timed = (name for name in header.names if names.time_rank(name) is not None)
-    marker = next(timed, header.names[-1])
+    marker = _marker(header)
     bodies, line = [_Body(header)], opening.skipped_lines + 1
     for block in _blocks(text, start):
         count = block.count("\n") + 1

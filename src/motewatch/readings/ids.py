@@ -1,6 +1,5 @@
 """Columns of ids: which one names the sensor or the variable, and their values as codes."""
 
-import re
 import unicodedata
 from dataclasses import dataclass
 
@@ -9,14 +8,13 @@ import polars as pl
 
 from motewatch.core.arrays import Ints
 from motewatch.readings import names
-from motewatch.readings.numbers import is_missing, is_number
+from motewatch.readings.numbers import has_fraction, is_missing, is_number
 from motewatch.readings.times import spread
 
 _SURE_VARIABLE_NAMES = ("variable", "variablename", "parameter", "parametername", "param", "metric")
 _EXAMINED_ROWS = 200_000
 _SEARCHED_COLUMNS = 50
 _FEW_ROWS = 500
-_FRACTION = re.compile(r"\d[.,]\d*[1-9]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +90,7 @@ def _could_be_ids(column: pl.Series, times: pl.Series) -> bool:
     cells = [cell for cell in _cells(column) if not is_missing(cell)]
     if not all(map(is_number, cells)) and key != "id":
         return True
-    if not cells or any(_FRACTION.search(cell) and is_number(cell) for cell in cells):
+    if not cells or any(has_fraction(cell) and is_number(cell) for cell in cells):
         return False
     head = slice(_EXAMINED_ROWS)
     counts = column[head].n_unique() == len(column[head]) > (1 if key == "id" else _FEW_ROWS)
@@ -143,7 +141,7 @@ def _candidates(frame: pl.DataFrame, columns: list[str], *, whole_numbers: bool)
         if 2 * sum(map(is_number, cells)) < len(cells):
             return True
         named = names.heading(name).key in names.SENSOR or names.is_identifier(name)
-        whole = bool(cells) and not any(map(_FRACTION.search, cells))
+        whole = bool(cells) and not any(map(has_fraction, cells))
         return whole and (named or (whole_numbers and not names.quantity(name)))
 
     return [name for name in columns[:_SEARCHED_COLUMNS] if fits(name)]

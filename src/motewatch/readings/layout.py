@@ -11,8 +11,8 @@ from motewatch.readings.channels import Channel, as_variables, choose_channels
 from motewatch.readings.notes import listed, quoted
 from motewatch.readings.numbers import (
     NumberStyle,
+    has_fraction,
     is_number,
-    is_plain_number,
     number_styles,
     read_numbers,
     sample_of,
@@ -100,7 +100,7 @@ class Layout:
 
 def _is_whole(column: pl.Series, cells: list[str]) -> bool:
     if not column.dtype.is_numeric():
-        return not any(is_plain_number(cell) and float(cell) % 1 for cell in cells)
+        return not any(map(has_fraction, cells))
     return not (spread(column).cast(pl.Float64).fill_nan(None) % 1 > 0).any()
 
 

@@ -39,6 +39,7 @@ COUNTER = _vocabulary(
     " sequence sequencenumber fcnt framecounter counter sample samplenumber scan nr table"
     " minutesinyear dayofyear doy dayofweek weekday julianday timegps uptime millis firmwarever"
 )
+DAY_OF_YEAR = _vocabulary("doy dayofyear julianday jday")
 TIME_PARTS = {
     "year": ("year", "yyyy", "yy", "yr", "jahr"),
     "month": ("month", "mo", "mon", "mm", "monat"),

@@ -54,6 +54,11 @@ def is_plain_number(text: str) -> bool:
     return _PLAIN.fullmatch(text) is not None
 
 
+def has_fraction(text: str) -> bool:
+    """Tell whether a number has a digit other than zero after a mark."""
+    return re.search(r"\d[.,]\d*[1-9]", text) is not None
+
+
 def is_number(text: str) -> bool:
     """Tell whether a stripped cell is a number in any style."""
     if text.lstrip("+-").lower() in ("inf", "infinity"):
@@ -171,6 +176,24 @@ def _evidence(cells: list[str]) -> tuple[str | None, str | None]:
     return "." if votes > 0 else "," if votes < 0 else None, unclear
 
 
+def _unproven_mark(
+    cells: list[str], unclear: str, others: set[str], separator: str | None
+) -> str | None:
+    """Choose the mark of a column whose only marks are like those in 1,234 or 1.234.
+
+    ``others`` are the marks that the other columns prove. Returns None if there is no telling.
+    """
+    if "," in unclear:
+        if len(others) == 1:
+            return min(others)
+        return "," if separator == ";" and not others else None
+    # Thousands points leave the hundreds bare, which three decimals throughout do not.
+    bare_hundreds = any(len(cell) == 3 and cell.isdigit() for cell in cells)
+    if others == {","}:
+        return "," if bare_hundreds or separator == ";" else None
+    return None if bare_hundreds and separator == ";" and not others else "."
+
+
 def number_styles(
     samples: dict[str, list[str]], separator: str | None, options: ReadOptions
 ) -> dict[str, NumberStyle]:
@@ -179,19 +202,14 @@ def number_styles(
     marks = {mark for mark, _ in evidence.values() if mark}
     styles = {}
     for name, (proven, unclear) in evidence.items():
-        mark = options.decimal or proven or (min(marks) if len(marks) == 1 else None)
-        if not (options.decimal or proven) and unclear and "." in unclear and mark == ",":
-            # A thousands point leaves shorter numbers bare; three decimals throughout may not be.
-            if all("." in cell for cell in samples[name]) and separator != ";":
-                mark = None
-        elif mark is None and unclear and "," in unclear and separator == ";" and not marks:
-            mark = ","
-        elif mark is None and not (unclear and "," in unclear):
-            mark = "."
-        if mark is None:
-            raise InputError(
-                f"column {quoted(name)}: the mark in {quoted(unclear)} could be a decimal mark or"
-                " separate thousands; add --decimal , or --decimal ."
-            )
+        mark = options.decimal or proven
+        if mark is None and unclear:
+            mark = _unproven_mark(samples[name], unclear, marks, separator)
+            if mark is None:
+                raise InputError(
+                    f"column {quoted(name)}: the mark in {quoted(unclear)} could be a decimal mark"
+                    " or separate thousands; add --decimal , or --decimal ."
+                )
+        mark = mark or ("," if marks == {","} else ".")
         styles[name] = NumberStyle(mark, _suffix(samples[name]), options.missing)
     return styles

@@ -59,8 +59,8 @@ def _on_earth() -> pl.Expr:
 def _columns(sheet: Sheet, options: ReadOptions, notes: list[str]) -> dict[str, str]:
     frame = sheet.frame
     if not sheet.named and frame.width in (3, 4):
-        pair = [degrees(frame[name]).drop_nulls().to_numpy() for name in frame.columns[1:3]]
-        if all(len(each) > 1 and np.abs(each).max() <= 180 and np.ptp(each) < 1 for each in pair):
+        axes = [degrees(frame[name]).drop_nulls().to_numpy() for name in frame.columns[1:3]]
+        if all(len(each) > 1 and np.abs(each).max() <= 180 and np.ptp(each) < 1 for each in axes):
             raise InputError(
                 "it has no header, so its numbers could be metres or degrees; add the line"
                 " sensor,x,y or sensor,lat,lon above them"

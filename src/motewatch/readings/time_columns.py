@@ -10,7 +10,7 @@ from motewatch.core.errors import InputError
 from motewatch.readings import names
 from motewatch.readings.ids import is_text
 from motewatch.readings.notes import listed, quoted
-from motewatch.readings.numbers import is_missing
+from motewatch.readings.numbers import has_fraction, is_missing
 from motewatch.readings.options import ReadOptions
 from motewatch.readings.sheet import NoReadingsError, Sheet
 from motewatch.readings.time_forms import is_clock, is_time
@@ -91,6 +91,9 @@ def _date_text(columns: tuple[str, ...]) -> pl.Expr:
         return text.str.replace(r"[ T]0?0:00(:00(\.0+)?)?$", "")
     year = _whole(columns[0])
     full = pl.when(year < 69).then(year + 2000).when(year < 100).then(year + 1900).otherwise(year)
+    if len(columns) == 2:  # The second is the day of the year.
+        day = pl.format("{} {}", full, _whole(columns[1])).str.to_date("%Y %j", strict=False)
+        return day.cast(pl.String)
     return pl.concat_str(full, *map(_padded, columns[1:]), separator="-")
 
 
@@ -99,7 +102,13 @@ def _clock_text(columns: tuple[str, ...], frame: pl.DataFrame) -> pl.Expr:
     if first.dtype == pl.Time:
         return pl.col(first.name).dt.to_string("%H:%M:%S%.f")
     if _holds_clocks(first):
-        return pl.col(first.name).cast(pl.String).str.strip_chars()
+        texts = (pl.col(name).cast(pl.String).str.strip_chars() for name in columns)
+        return pl.concat_str(texts, separator=" ")
+    if fraction := next((c for c in spread(first).cast(pl.String) if has_fraction(c)), None):
+        raise InputError(
+            f"column {quoted(first.name)}: {quoted(fraction)} could be hours and minutes, or a"
+            " fraction of an hour or a day; export times of day as 09:30"
+        )
     largest = frame.select(_whole(first.name).max()).item() or 0
     if len(columns) == 1 and largest > 24:  # Written as 930 or 93000 for half past nine.
         return _whole(first.name).cast(pl.String).str.zfill(6 if largest > 2400 else 4)
@@ -125,7 +134,9 @@ def _clock_columns(date: tuple[str, ...], frame: pl.DataFrame) -> tuple[str, ...
     beside = frame.get_column_index(date[-1]) + 1
     for name in named + [name for name in frame.columns[beside : beside + 1] if name in others]:
         if _holds_clocks(frame[name]):
-            return (name,)
+            after = frame.columns[frame.get_column_index(name) + 1 :][:1]
+            halves = {cell.lower() for each in after for cell in _texts(frame[each])}
+            return (name, *after) if halves and halves <= {"am", "pm"} else (name,)
     parts = _part_columns(others, ("hour", "minute", "second"))
     if "hour" in parts:
         return tuple(takewhile(bool, (parts.get(p, "") for p in ("hour", "minute", "second"))))
@@ -144,6 +155,9 @@ def _dates(frame: pl.DataFrame, options: ReadOptions) -> Iterator[tuple[str, ...
     parts = _part_columns(columns, ("year", "month", "day"))
     if len(parts) == 3:
         yield parts["year"], parts["month"], parts["day"]
+    ordinals = (name for name in columns if names.key_of(name) in names.DAY_OF_YEAR)
+    if "year" in parts and (ordinal := next(ordinals, None)):
+        yield parts["year"], ordinal
     middles = {name: m for name in named if (m := _middle(frame[name])) is not None}
     yield from ((name,) for name, middle in middles.items() if middle > 1e7)
     yield from ((name,) for name in columns[:_SEARCHED_COLUMNS] if _holds_dates(frame[name]))

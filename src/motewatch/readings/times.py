@@ -12,6 +12,7 @@ from typing import Literal
 import polars as pl
 
 from motewatch.core.errors import InputError
+from motewatch.readings.names import heading
 from motewatch.readings.options import ReadOptions
 from motewatch.readings.time_forms import (
     AmbiguousDatesError,
@@ -31,6 +32,8 @@ CALENDAR = datetime(1000, 1, 1), datetime(9000, 1, 1)
 _SAMPLE = 64
 _MAX_FORMS = 12
 _MAX_DATES = 40_000
+_FIRST_DATE_SECONDS = 1e8  # Smaller counts are time since a logger started.
+_ELAPSED = {"ms": 1e-3, "s": 1, "sec": 1, "seconds": 1, "min": 60, "h": 3_600, "hr": 3_600}
 _SERIAL_DAYS = (20_000, 80_000)  # 1954 to 2119
 _SERIAL_OF_1970 = 25_569
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -160,7 +163,11 @@ def _from_numbers(column: pl.Series) -> Times | None:
     if 2 * len(known) <= len(sample):
         return None
     middle: float = known[len(known) // 2]
-    convert, assumed = _compact(known, middle) or _serial(known, middle) or _epoch(middle)
+    unit = heading(column.name).unit
+    if unit in _ELAPSED and abs(middle) * _ELAPSED[unit] < _FIRST_DATE_SECONDS:
+        convert, assumed = _elapsed(unit)
+    else:
+        convert, assumed = _compact(known, middle) or _serial(known, middle) or _epoch(middle)
 
     def from_cells(cells: pl.Expr) -> pl.Expr:
         return convert(number(cells))
@@ -208,9 +215,18 @@ def _serial(known: pl.Series, middle: float) -> _Rule | None:
     return convert, "times were read as a spreadsheet's day numbers"
 
 
+def _elapsed(unit: str) -> _Rule:
+    def convert(cells: pl.Expr) -> pl.Expr:
+        microseconds = cells.cast(pl.Float64, strict=False) * (_ELAPSED[unit] * 1e6)
+        return _within_calendar(microseconds.round().cast(pl.Int64, strict=False))
+
+    return convert, f"times are plain numbers with no date, and were read as {unit} from 1970-01-01"
+
+
 def _epoch(middle: float) -> _Rule:
+    if middle < _FIRST_DATE_SECONDS:
+        return _elapsed("seconds")
     name, _, ticks = next((e for e in _EPOCHS if abs(middle) < e[1]), ("nanoseconds", 0, 10**9))
-    dated = middle >= 1e8
 
     def convert(cells: pl.Expr) -> pl.Expr:
         real = cells.cast(pl.Float64, strict=False)
@@ -218,11 +234,9 @@ def _epoch(middle: float) -> _Rule:
             whole = (each.cast(pl.Int64, strict=False) for each in (cells, real))
             return pl.coalesce(whole).cast(pl.Datetime("ns", "UTC"))
         times = _within_calendar((real * (10**6 // ticks)).round().cast(pl.Int64, strict=False))
-        return times.dt.replace_time_zone("UTC") if dated else times
+        return times.dt.replace_time_zone("UTC")
 
-    if dated:
-        return convert, f"times were read as {name} since 1970, in UTC"
-    return convert, "times are plain numbers with no date, and were read as seconds from 1970-01-01"
+    return convert, f"times were read as {name} since 1970, in UTC"
 
 
 def _from_pattern(column: pl.Series, pattern: str) -> Times:
