@@ -1,4 +1,8 @@
-"""Every detector's accuracy, time and growth beside PyOD, and the speed of the defaults."""
+"""Every detector's accuracy, time and growth beside PyOD, and the speed of the defaults.
+
+The ``pyod`` part needs ``pyod``, with ``combo`` for its feature bagging and ``torch`` and
+``tqdm`` for its autoencoder.
+"""
 
 import argparse
 import subprocess

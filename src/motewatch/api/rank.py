@@ -25,15 +25,15 @@ _LEAST_ROWS = 3
 _EVIDENCE = pl.Schema(
     {
         "columns": pl.List(pl.String),
-        "summary": pl.String,
-        "lof": pl.Float64,
-        "parzen": pl.Float64,
-        "sparsity": pl.Float64,
+        "summary": pl.String(),
+        "lof": pl.Float64(),
+        "parzen": pl.Float64(),
+        "sparsity": pl.Float64(),
     }
 )
-_PATTERNS = pl.Schema({"rows": pl.List(pl.Int64), "size": pl.Int64, "deviation": pl.Float64})
+_PATTERNS = pl.Schema({"rows": pl.List(pl.Int64), "size": pl.Int64(), "deviation": pl.Float64()})
 _SUBSPACES = pl.Schema(
-    {"columns": pl.List(pl.String), "rows": pl.List(pl.Int64), "lof": pl.Float64}
+    {"columns": pl.List(pl.String), "rows": pl.List(pl.Int64), "lof": pl.Float64()}
 )
 
 

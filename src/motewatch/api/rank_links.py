@@ -100,7 +100,7 @@ def read_links(frame: pl.DataFrame, snapshot: str | None) -> tuple[pl.DataFrame,
         weight = _first(unused.select(numbers), ["weight"]) or next(iter(numbers), None)
         value = "1 where present" if weight is None else f"its mean {weight}"
         notes.append(
-            f"Each {snapshot} is a snapshot. A link counts as {value}, and 0 where absent."
+            f"Snapshots come from {snapshot!r}. A link counts as {value}, and 0 where absent."
         )
         links = links.with_columns(weight=1.0 if weight is None else frame[weight].cast(pl.Float64))
         unused = unused.drop(weight or [])

@@ -5,6 +5,7 @@ import numpy as np
 from motewatch.core.arrays import Floats, Ints
 from motewatch.core.threads import thread_map
 from motewatch.detectors.base import NeighborDetector, check_number
+from motewatch.detectors.decision import distance_threshold
 
 _CHUNK_CELLS = 1 << 19
 
@@ -46,6 +47,9 @@ class LPOD(NeighborDetector):
 
     def _score(self, X: Floats) -> Floats:
         return self._norms(X, self.index_.kneighbors(self.n_neighbors_, X)[1])
+
+    def _threshold(self, scores: Floats) -> float:
+        return distance_threshold(scores, self.n_features_in_)
 
     def _norms(self, X: Floats, neighbors: Ints) -> Floats:
         step = max(1, _CHUNK_CELLS // (neighbors.shape[1] * X.shape[1]))

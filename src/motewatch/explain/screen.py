@@ -4,7 +4,7 @@ A row whose values are each ordinary can only be odd where columns depend on one
 rows on a coarse grid measures dependence of any shape, at a tiny fraction of the cost of LOF.
 """
 
-from itertools import combinations
+from itertools import chain, combinations
 from math import comb
 
 import numpy as np
@@ -118,10 +118,13 @@ def precision_matrix(rows: Floats) -> Floats | None:
 
 
 def _linear_partners(rows: Floats, size: int) -> Ints:
-    """Each column with those that weigh most in predicting it."""
-    if (precision := precision_matrix(rows)) is None:
-        return np.empty((0, size), np.int64)
-    return np.argsort(-np.abs(precision), axis=1)[:, :size]
+    """Each column with those most correlated with it, and those that weigh most in its forecast."""
+    centred = (rows - rows.mean(axis=0)).astype(np.float32)
+    unit = centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-12)
+    weights = (unit[:, at : at + _BATCH].T @ unit for at in range(0, rows.shape[1], _BATCH))
+    precision = precision_matrix(rows)
+    blocks = chain(weights, [] if precision is None else [precision])
+    return np.concatenate([np.argpartition(-abs(b), size - 1)[:, :size].copy() for b in blocks])
 
 
 def suspected_subspaces(row: Floats, precision: Floats | None, most: int) -> list[Columns]:

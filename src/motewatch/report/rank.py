@@ -163,7 +163,7 @@ def _row_plot(view: RankView, found: Explanation) -> Html:
 
 
 def _article(view: RankView, found: Explanation, row: dict[str, Any]) -> Html:
-    label = f"{view.label} {row['label']}".strip() if row["label"] else None
+    label = f"{view.label} {row['label']}".strip() if row["label"] else ""
     name = f"Row {found.row}" + (f" ({label})" if label else "")
     name = name if view.wording.row == "row" else label
     verdict = "outlier" if row["outlier"] else "not an outlier"
