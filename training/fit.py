@@ -138,8 +138,8 @@ def fit(examples, steps):
     matrices = [p for name, p in model.named_parameters() if p.ndim == 2 and "leave" not in name]
     others = [p for p in model.parameters() if all(p is not matrix for matrix in matrices)]
     optimisers = [
-        torch.optim.Muon(matrices, lr=0.008, weight_decay=0.02),
-        torch.optim.AdamW(others, lr=0.004, weight_decay=0),
+        torch.optim.Muon(matrices, lr=0.004, weight_decay=0.02),
+        torch.optim.AdamW(others, lr=0.002, weight_decay=0),
     ]
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(o, lambda step: min(step / 100, 1 - step / steps))

@@ -92,13 +92,15 @@ def plant(rng, world):
         return way if world.limits[0] < level + 5 * way * unit[sensor] < world.limits[1] else -way
 
     if sensors >= 4 and rng.random() < 0.3:
-        count = max(2, int(sensors * rng.uniform(0.12, 0.4)))
+        count = max(2, int(sensors * rng.uniform(0.12, 0.42)))
         liars, length = (
             rng.choice(sensors, count, replace=False),
-            int(steps * between(rng, 0.04, 0.3)),
+            int(steps * between(rng, 0.04, 0.42)),
         )
-        span = claim(liars, length, steps - length if rng.random() < 0.2 else None)
-        kind = rng.choice(["offset", "offset", "offset", "offset", "drift", "noise", "stuck"])
+        span = claim(liars, length, steps - length if rng.random() < 0.3 else None)
+        kind = rng.choice(
+            ["offset", "offset", "offset", "offset", "drift", "drift", "noise", "stuck"]
+        )
         size, seed = sign(liars[0], span) * np.median(unit), rng.integers(1 << 30)
         ramp = np.minimum(
             np.arange(1, length + 1) / between(rng, 1, length / 5 + 1) ** rng.integers(2), 1
@@ -110,7 +112,7 @@ def plant(rng, world):
             spoil(kind, liar, span, true + (new - true) * ramp if kind == "offset" else new)
     if rng.random() < 0.07:  # A fault in the logger, which all its sensors share.
         kind = rng.choice(["stuck", "stuck", "noise"])
-        who = np.flatnonzero(rng.random(sensors) < (1.0 if kind == "stuck" else 0.7))
+        who = np.flatnonzero(rng.random(sensors) < (1.0 if kind == "stuck" else 0.5))
         if span := claim(who, int(between(rng, 15, longest))):
             for sensor in who:
                 true = clean[sensor, span]

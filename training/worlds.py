@@ -97,6 +97,10 @@ def draw_world(rng):
         inertia = slow * between(rng, 0.002, 0.05) * varied(1.0)
         values = np.array([lag(row, own) for row, own in zip(values, inertia[:, 0], strict=True)])
     values /= values.std() + 1e-9
+    if rng.random() < 0.15:  # Broken cloud or gusts: spells in which every sensor flickers.
+        spells = lag((wander(rng, (steps,), slow * between(rng, 0.2, 2) + 10, 5) > 0.6) * 1.0, 4)
+        flicker = field(rng, places, steps, between(rng, 0.7, 8), 0) + wander(rng, (steps,), 3)
+        values += between(rng, 0.05, 0.6) * spells * day * flicker
 
     # How unsettled things are: by time of day, by level, and in spells.
     unrest = rng.uniform(0, 0.6) * wander(rng, (steps,), slow * between(rng, 0.1, 2))
@@ -149,6 +153,9 @@ def draw_world(rng):
     usual_step = np.abs(np.diff(values)).mean()
     resolution = usual_step * (between(rng, 0.01, 1) if rng.random() < 0.7 else between(rng, 1, 8))
     resolution = 100 / np.ceil(100 / min(resolution, values.std() / 3))
+    if rng.random() < 0.05:  # Lamps and set points, which hold a value for much of each day.
+        awake = (day > np.quantile(day, rng.uniform(0.2, 0.5))) | (per_day < 24)
+        values = values[:, np.maximum.accumulate(awake * np.arange(steps))]
     if rng.random() < 0.1:  # A logger that filled its gaps with the last value.
         fresh = rng.random(shape) > rng.uniform(0.05, 0.4)
         values = np.take_along_axis(values, np.maximum.accumulate(fresh * np.arange(steps), 1), 1)

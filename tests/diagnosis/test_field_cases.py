@@ -118,7 +118,7 @@ def test_coarse_rounding(sensors, wobble):
 def test_both_passes_through_a_repeated_hour_are_kept(sensors):
     rows = frame(weather(sensors))
     fall_back = pl.col("time") >= at(5 * DAY + 12)
-    rows = rows.with_columns(pl.col("time") - fall_back * pl.duration(hours=1))
+    rows = rows.with_columns(pl.col("time") - pl.duration(hours=fall_back.cast(int)))
     result = motewatch.scan(rows)
     assert result.readings["time"].equals(rows["time"])
     assert set(result.readings["flag"]) == {1}

@@ -1,5 +1,6 @@
 """From the findings on every variable to incidents, and each reading's final flag."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from itertools import count
 
@@ -23,12 +24,13 @@ def explain(
     near: Ints,
     narrator: Narrator,
     traces: Callable[[], Mapping[str, Trace]],
-    doubtful: set[str],
+    doubtful: Mapping[str, float],
     next_group: Callable[[list[Finding]], int],
 ) -> list[Incident]:
     """Events, lies and plain faults among one variable's findings. The faint ones are dropped."""
     incidents, told = [], set()
-    for group in event_groups(findings, near):
+    movers = [] if narrator.quantity.erratic else findings
+    for group in event_groups(movers, near):
         members = narrator.names(sorted({finding.sensor for finding in group}))
         start, end = min(each.start for each in group), max(each.end for each in group)
         span = start / narrator.per_second, end / narrator.per_second
@@ -44,11 +46,15 @@ def explain(
             )
         incidents.append(make.event(group, narrator, grounds, doubted))
         told.update(group)
-    for lone in findings:
+    for lone in movers:
         if lone not in told and make.is_stark(lone):
             grounds = "It came and went as an event does, but no neighbour saw it."
             incidents.append(make.event([lone], narrator, grounds, doubted=True))
-    faults = [each for each in findings if make.is_convincing(each) and each not in told]
+    faults = [
+        each
+        for each in findings
+        if make.is_convincing(each, narrator.quantity) and each not in told
+    ]
     for group in liar_groups(faults, len(near)):
         number = next_group(group)
         for finding in group:
@@ -63,7 +69,6 @@ def conclude(
 ) -> list[Incident]:
     """Every incident of a scan, worst first and numbered from 1."""
     traces = {each.variable: each.trace for each in examinations if each.trace}
-    doubtful = {name for each in examinations for name in _doubtful(each)}
     groups, incidents = count(1), []
     for each in examinations:
         unit = units.get(each.variable, "")
@@ -71,7 +76,12 @@ def conclude(
             each.variable, each.series.sensors, unit, each.quantity, time, each.heard
         )
         incidents += explain(
-            each.findings, each.near, narrator, lambda: traces, doubtful, lambda _: next(groups)
+            each.findings,
+            each.near,
+            narrator,
+            lambda: traces,
+            _doubtful(each),
+            lambda _: next(groups),
         )
         incidents += [make.dropout(silence, narrator) for silence in each.silences]
         for pair in each.twins:
@@ -86,13 +96,17 @@ def conclude(
     return incidents
 
 
-def _doubtful(examination: Examination) -> list[str]:
-    series = examination.series
-    wrong = np.zeros(len(series.sensors))
+def _doubtful(examination: Examination) -> dict[str, float]:
+    """The sensors that were often wrong, with the time at which that began."""
+    series, faults = examination.series, defaultdict(list)
     for finding in examination.findings:
-        if make.is_convincing(finding) and finding.chance("event") < 0.12:
-            wrong[finding.sensor] += finding.count
-    return [series.sensors[sensor] for sensor in np.flatnonzero(wrong > DOUBTFUL * series.counts)]
+        if make.is_convincing(finding, examination.quantity) and finding.chance("event") < 0.12:
+            faults[finding.sensor].append(finding)
+    return {
+        series.sensors[sensor]: max(own, key=lambda each: each.count).seconds
+        for sensor, own in faults.items()
+        if sum(each.count for each in own) > DOUBTFUL * series.counts[sensor]
+    }
 
 
 def outcomes(incidents: list[Incident]) -> tuple[Ints, Ints]:

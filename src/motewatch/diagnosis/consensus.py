@@ -13,6 +13,7 @@ from motewatch.core.robust import row_quantiles, typical
 from motewatch.core.threads import over_spans
 
 # This many spreads from its centre, a value has no vote unless most of the network is out there.
+# For a value that is already doubted, half as far is enough.
 WILD = 7.0
 BLOCK = 512
 
@@ -107,7 +108,8 @@ def _vote(
                 level, per_scale = model.level[sensor], one / model.scale[sensor]
                 gain = model.gain[sensor] * per_scale
                 for t in range(size):
-                    votes = (values[t] < highest[t]) & (values[t] > lowest[t])
+                    tested = values[t] * (np.float32(2) if out[t] else one)
+                    votes = (tested < highest[t]) & (tested > lowest[t])
                     value = (values[t] - level) * per_scale if votes else zero
                     miss = min(abs(value - gain * common[t]), np.float32(100))
                     weight = np.float32(0.02) if out[t] else one

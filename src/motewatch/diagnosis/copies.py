@@ -1,6 +1,5 @@
 """Stretches that repeat, digit for digit, a sensor's own past or another sensor's present."""
 
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,8 @@ WINDOW = 6
 SHORTEST = 12
 # A match must be this many bits less likely than the best that chance would give in the record.
 MARGIN_BITS = 16
+# A sensor that equals others for more than this share of its record is the same feed.
+SHARED = 0.8
 
 
 class Copy(NamedTuple):
@@ -51,19 +52,28 @@ def _copies(series: Series, rows: Ints) -> list[Copy]:
     return [Copy(*row, lag) for row, lag in zip(rows.tolist(), lags.tolist(), strict=True)]
 
 
-def shared_feeds(series: Series, clones: list[Copy]) -> tuple[list[tuple[int, int]], list[Copy]]:
-    """Split off the pairs that are identical for most of their record, where neither is the copy."""
-    owners = series.owners(np.array([clone[:2] for clone in clones], np.int64).reshape(-1, 2))
-    pairs = [(min(pair), max(pair)) for pair in owners.tolist()]
-    lengths: Counter[tuple[int, int]] = Counter()
-    for pair, clone in zip(pairs, clones, strict=True):
-        lengths[pair] += clone.length
-    twins = [
-        pair for pair, length in lengths.items() if length > 0.8 * series.counts[list(pair)].min()
-    ]
-    paired = {sensor for pair in twins for sensor in pair}
-    rest = [clone for pair, clone in zip(pairs, clones, strict=True) if not paired.issuperset(pair)]
-    return twins, rest
+def shared_feeds(series: Series, clones: list[Copy]) -> tuple[Ints | None, list[Copy]]:
+    """Split off the sensors that have next to no record of their own, where none is the copy.
+
+    Returns a number for each sensor's source, or None if all are their own, and the other clones.
+    """
+    if not clones:
+        return None, clones
+    ends = np.array([clone[:3] for clone in clones])
+    owners, count = series.owners(ends[:, :2]), len(series.sensors)
+    copied = np.zeros(len(series.values), np.bool_)
+    for clone in clones:
+        copied[clone.first : clone.first + clone.length] = True
+        copied[clone.source : clone.source + clone.length] = True
+    share = np.add.reduceat(copied, series.starts[:-1], dtype=np.int64) / series.counts
+    pairs = owners[(share[owners] > SHARED).any(axis=1)]
+    if not len(pairs):
+        return None, clones
+    feeds = np.arange(count)
+    for one, other in np.unique(pairs, axis=0):
+        feeds[feeds == feeds[one]] = feeds[other]
+    apart = feeds[owners[:, 0]] != feeds[owners[:, 1]]
+    return feeds, [clone for clone, kept in zip(clones, apart, strict=True) if kept]
 
 
 @kernel

@@ -17,19 +17,21 @@ DOUBTFUL = 0.2
 
 
 class Trace(NamedTuple):
-    """One variable on its clock: values, and how many sigmas each is from the network's view."""
+    """One variable on its clock: values, and their misses of the network's view in ``scale``s."""
 
     sensors: Mapping[str, int]
     seconds: Floats
     values: Floats
     sigmas: Floats
+    scale: Floats
 
     @classmethod
     def of(cls, sensors: list[str], seconds: Floats, context: Context) -> "Trace":
         """Keep what `corroborate` needs of a comparison."""
         sigmas = context.grid - context.expected.wide
         sigmas /= context.scales.wide_miss[:, None]
-        return cls({name: row for row, name in enumerate(sensors)}, seconds, context.grid, sigmas)
+        rows = {name: row for row, name in enumerate(sensors)}
+        return cls(rows, seconds, context.grid, sigmas, context.scales.wide_miss)
 
     def at(self, names: list[str], seconds: Floats) -> tuple[Ints, Ints]:
         """An index into the arrays for these sensors and times."""
@@ -42,9 +44,12 @@ def corroborate(
     members: list[str],
     span: tuple[float, float],
     traces: Mapping[str, Trace],
-    doubtful: set[str],
+    doubtful: Mapping[str, float],
 ) -> tuple[str, bool]:
-    """What the verdict on a joint movement rests on, and whether it must stay undecided."""
+    """What the verdict on a joint movement rests on, and whether it must stay undecided.
+
+    ``doubtful`` says since when each of the sensors that are often wrong has been so.
+    """
     moved, still = [], []
     for name, other in traces.items():
         shared = [member for member in members if member in other.sensors][:8]
@@ -58,10 +63,15 @@ def corroborate(
         response = abs(np.nansum(np.clip(sigmas, -8, 8) * course)) / (np.abs(course).sum() + 1e-9)
         if response >= 1.5:
             moved.append(name)
-        elif response < 1 and _coupling(own, other, shared) >= COUPLED:
-            still.append(name)
+        elif response < 1 and (coupling := _coupling(own, other, shared)) >= COUPLED:
+            # Its stillness counts only if the usual response would have been plain to see.
+            ratio = np.median(
+                own.scale[own.at(shared, during)[0]] / other.scale[other.at(shared, during)[0]]
+            )
+            if coupling * ratio * (course**2).sum() >= 3 * np.abs(course).sum():
+                still.append(name)
     together = f"{len(members)} neighbouring sensors moved together"
-    distrusted = [member for member in members if member in doubtful]
+    distrusted = [member for member in members if doubtful.get(member, np.inf) < span[0]]
     if 2 * len(distrusted) > len(members):
         return f"{together}, but {listed(distrusted)} have often been wrong.", True
     if moved:

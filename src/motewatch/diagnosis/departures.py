@@ -65,7 +65,7 @@ def _calm(
                 total[t] += np.float32(1.25) / (miss + np.float32(0.5)) if known else np.float32(0)
                 count[t] += np.float32(1) if known else np.float32(0)
         for t in range(end - start):
-            calm[start + t] = min(total[t] / count[t], np.float32(1))
+            calm[start + t] = max(min(total[t] / count[t], np.float32(1)), np.float32(0.25))
 
 
 @summing_kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from motewatch.core.arrays import Bools, Floats, Ints
 from motewatch.core.robust import row_quantiles, typical
-from motewatch.readings.series import Series
+from motewatch.readings.series import DAY, Series
 
 
 @dataclass(slots=True)
@@ -24,7 +24,9 @@ def patience(series: Series, on_change: bool) -> Floats:
     """The longest wait, in seconds, that is still ordinary for each sensor."""
     long = row_quantiles(series.sampled_steps(series.seconds), 0.95)[0]
     long = np.fmin(long, 3 * typical(long / series.intervals, 1.0) * series.intervals)
-    return np.maximum(8 * series.intervals, (30 if on_change else 5) * long)
+    waits: Floats = np.maximum(8 * series.intervals, 5 * long)
+    # A sensor that reports on change may rightly be quiet all night, or all weekend.
+    return np.maximum(6 * waits, 3 * DAY) if on_change else waits
 
 
 def stray_steps(seconds: Floats) -> Bools:

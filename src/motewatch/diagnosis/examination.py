@@ -14,7 +14,7 @@ from motewatch.diagnosis.copies import find_copies, shared_feeds
 from motewatch.diagnosis.corroboration import Trace
 from motewatch.diagnosis.dropouts import Silence, find_silences, patience, stray_steps
 from motewatch.diagnosis.estimates import best_estimates, undo_shifts
-from motewatch.diagnosis.findings import Finding, join, stretches
+from motewatch.diagnosis.findings import Finding, blame_run_ups, join, stretches
 from motewatch.diagnosis.levels import to_levels
 from motewatch.diagnosis.methods import published_chances
 from motewatch.diagnosis.model import learn
@@ -47,7 +47,7 @@ class Examination:
     trace: Trace | None
     heard: list[int]
     silences: list[Silence] = field(default_factory=list)
-    twins: list[tuple[int, int]] = field(default_factory=list)
+    twins: list[tuple[int, ...]] = field(default_factory=list)
 
     @property
     def findings(self) -> list[Finding]:
@@ -69,24 +69,26 @@ def examine(
     quantity, timeline = recognise(variable, series, stated), lay_timeline(series)
     levels, places = to_levels(series, timeline, quantity), positions_of(series.sensors, positions)
     model, comparison = learn(levels.series, levels.values, timeline, places, quantity.on_change)
+    scatter = model.scales.jump * model.habits.spread
+    replays, clones = find_copies(levels.series, timeline.cells, model.habits.resolution, scatter)
+    feeds, clones = shared_feeds(series, clones)
+    if feeds is not None:
+        del comparison
+        model, comparison = learn(
+            levels.series, levels.values, timeline, places, quantity.on_change, feeds
+        )
     unaided = comparison
     aided = quantity.kind == "level" and not quantity.on_change and not method
     companions = find_companions(series, levels.values, model, others if aided else {})
     if companions:
         comparison = learn_with(companions, series, levels.values, timeline, model)
-    twins, clocks = [], []
     if method:
         chances, verdicts = published_chances(method, levels, comparison, timeline, places)
     else:
         chances = classify(comparison.entries, comparison.context)
         verdicts = weigh(levels, comparison, chances, quantity)
-        scatter = model.scales.jump * model.habits.spread
-        replays, clones = find_copies(
-            levels.series, timeline.cells, model.habits.resolution, scatter
-        )
-        twins, clones = shared_feeds(series, clones)
         blame_copies(verdicts, comparison, replays, clones)
-        clocks = wrong_clocks(unaided.context, timeline)
+    clocks = [] if method else wrong_clocks(unaided.context, timeline)
     for clock in clocks:
         span = series.span(clock.sensor)
         first, stop = span.start + np.searchsorted(timeline.cells[span], (clock.first, clock.stop))
@@ -105,6 +107,7 @@ def examine(
     for piece in pieces:
         if piece.mark == Mark.CLOCK:
             piece.lag = lags[piece.sensor]
+    blame_run_ups(pieces)
     homes = join(pieces, {})
     weigh_companions(list(dict.fromkeys(homes)), companions, unaided)
     expected = best_estimates(levels, comparison, chances, verdicts, quantity)
@@ -127,5 +130,10 @@ def examine(
         Trace.of(series.sensors, timeline.seconds, unaided.context) if others else None,
         ticks(series.starts[1:] - 1).tolist(),
         find_silences(series, waits, dated, timeline.seconds[~stray][-1]),
-        twins,
+        [] if feeds is None else _twins(feeds),
     )
+
+
+def _twins(feeds: Ints) -> list[tuple[int, ...]]:
+    shared = np.flatnonzero(np.bincount(feeds) > 1)
+    return [tuple(np.flatnonzero(feeds == feed).tolist()) for feed in shared]

@@ -67,7 +67,7 @@ def expect(observed: Observed, relations: Relations) -> Expected:
 
 
 def learn_relations(
-    observed: Observed, doubted: Bools, cells: Ints, least: Floats
+    observed: Observed, doubted: Bools, cells: Ints, least: Floats, feeds: Ints | None
 ) -> tuple[Relations, Expected]:
     """Learn from the steps that are not ``doubted``, sampling each sensor's ``cells``.
 
@@ -93,7 +93,7 @@ def learn_relations(
 
     trusted = present & ~departed & ~doubted
     cycles = np.arange(sensors, len(table), dtype=np.int32)
-    terms = np.hstack([choose_peers(clean, trusted), np.tile(cycles, (sensors, 1))])
+    terms = np.hstack([choose_peers(clean, trusted, feeds), np.tile(cycles, (sensors, 1))])
     local = np.empty_like(grid)
     regression = fit_regression(table, trusted, terms)
     predict(table, regression, local)

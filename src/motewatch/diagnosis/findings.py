@@ -1,5 +1,6 @@
 """Marked readings gathered into findings: one stretch of one sensor, with its measurements."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -31,7 +32,8 @@ COUNT, MISS, SQUARE, TIME, TIME_SQUARE, TIME_MISS, SCORE, CHANCES = range(8)
 class Finding:
     """``first`` and ``last`` number the sensor's readings; ``start`` and ``end`` are their ticks.
 
-    ``peak`` is the largest miss, ``value`` what was read then, and ``scale`` the usual miss.
+    ``peak`` is the largest miss, ``value`` what was read then, ``scale`` the usual miss and
+    ``swing`` how far healthy readings go from their centre.
     A copy is of ``source``, ``lag`` seconds earlier; a wrong clock is ``lag`` seconds ahead.
     ``companion`` is another variable of the sensor that it was compared with.
     """
@@ -48,6 +50,7 @@ class Finding:
     value: float
     certainty: float
     scale: float
+    swing: float
     witnesses: list[int]
     source: int = -1
     lag: float = 0.0
@@ -160,6 +163,7 @@ def stretches(
         series.values[peak],
         sums[:, -1],
         (context.scales.miss * context.habits.spread)[sensors],
+        (context.habits.reach * context.habits.spread)[sensors],
     )
     rows = zip(
         *(column.tolist() for column in columns),
@@ -174,6 +178,23 @@ def stretches(
             finding.source = int(series.owners(np.array(copy.source)))
             finding.lag = copy.lag
     return findings, marked, numbers
+
+
+def blame_run_ups(findings: list[Finding]) -> None:
+    """A real event passes. A huge departure that runs into a failure was the start of that."""
+    huge = [each for each in findings if abs(each.peak) > 2 * each.swing]
+    failures = defaultdict(list)
+    for finding in huge:
+        if finding.mark >= Mark.FROZEN:
+            failures[finding.sensor].append(finding)
+    for finding in huge:
+        if finding.mark <= Mark.WRONG and any(
+            each.first - 20 * REACH <= finding.last <= each.last
+            for each in failures[finding.sensor]
+        ):
+            finding.mark, finding.certainty = Mark.WRONG, 1.0
+            finding.sums[SCORE] = max(finding.sums[SCORE], 0.8 * finding.count)
+            finding.sums[CHANCES + CLASSES.index("event")] = 0
 
 
 def join(findings: list[Finding], latest: dict[tuple[int, int], Finding]) -> list[Finding]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from motewatch.core.arrays import Ints
-from motewatch.diagnosis.findings import MISS, Finding
+from motewatch.diagnosis.findings import MISS, SCORE, Finding
 from motewatch.diagnosis.verdicts import Mark
 
 
@@ -70,14 +70,7 @@ def _is_event(group: list[Finding], sensors: int) -> bool:
 
 def liar_groups(findings: list[Finding], sensors: int) -> list[list[Finding]]:
     """Sensors that shift by about the same amount, from and until about the same time."""
-    shifted = sorted(
-        (
-            f
-            for f in findings
-            if f.mark == Mark.WRONG and f.count >= 10 and f.kind in ("offset", "drift")
-        ),
-        key=lambda finding: finding.start,
-    )
+    shifted = sorted(filter(_could_lie, findings), key=lambda finding: finding.start)
     links = []
     for index, one in enumerate(shifted):
         slack = 0.15 * (one.end - one.start)
@@ -90,9 +83,17 @@ def liar_groups(findings: list[Finding], sensors: int) -> list[list[Finding]]:
     return [group for group in _connected(shifted, links) if _is_plot(group, sensors)]
 
 
+def _could_lie(finding: Finding) -> bool:
+    """A lasting shift. Readings that run far away fool no one: that is batteries dying together."""
+    if finding.mark != Mark.WRONG or finding.count < 10 or finding.mean(SCORE) < 0.8:
+        return False
+    kind = finding.kind
+    return kind == "offset" or (kind == "drift" and abs(finding.peak) < 3 * finding.swing)
+
+
 def _is_plot(group: list[Finding], sensors: int) -> bool:
     """More, or more exactly in step, than separate faults would be by chance."""
-    if len(group) == 2 and sensors <= 40:
+    if len(group) == 2 and sensors <= 40 and all(each.kind == "offset" for each in group):
         one, other = group
         step = (one.end - one.start) / (one.last - one.first)
         return abs(one.start - other.start) + abs(one.end - other.end) <= 2.5 * step

@@ -6,14 +6,17 @@ import numpy as np
 
 from motewatch.core.arrays import Bools, Floats, Ints
 from motewatch.core.kernel import kernel
-from motewatch.core.robust import row_means, row_medians, row_quantiles, thinned, typical
-from motewatch.readings.grid import Timeline, resample
+from motewatch.core.robust import row_means, row_quantiles, typical
+from motewatch.diagnosis.eras import ERAS, eras_apart
+from motewatch.readings.grid import Timeline
 from motewatch.readings.series import Series
 
 # A run of equal values is frozen, whatever else is known, at this many times the usual long run.
 FROZEN_RUNS = 8
 FROZEN_LEAST = 30
-ERAS = 24
+FEW_RUNS = 12
+# The long run of a network in which nothing ever changed.
+NEVER_MOVED = 1e9
 # Averaging equal values leaves differences of about this relative size.
 DUST = 1e-14
 
@@ -69,15 +72,14 @@ def learn_habits(
     Also returns the eras, [sensors, ERAS], in which a sensor stood apart from the network.
     """
     values, lengths = levels[series.sample], runs[series.sample]
-    steps = np.abs(series.sampled_steps(levels))
-    finest = row_quantiles(np.where(steps > 100 * DUST * np.abs(values), steps, np.nan), 0.02)[0]
-    resolution = np.fmin(finest, 2 * typical(finest, 1.0))
+    resolution = _resolution(values, np.abs(series.sampled_steps(levels)))
 
     low, high = row_quantiles(values, 0.01, 0.99)
     inside = (values != low[:, None]) & (values != high[:, None])
-    long_run = _long_runs(np.where(inside | (lengths < FROZEN_LEAST), lengths, 0))
+    long_run = _long_runs(lengths, ~inside, series.counts)
     moving = lengths < np.maximum(FROZEN_RUNS * long_run, FROZEN_LEAST)[:, None]
-    apart = _eras_apart(series, levels, runs, long_run, timeline)
+    unfrozen = runs < max(FROZEN_RUNS * typical(long_run), FROZEN_LEAST)
+    apart = eras_apart(series, np.where(unfrozen, levels, np.nan), timeline)
     era = timeline.cells[series.sample].astype(np.int64) * ERAS // len(timeline.seconds)
     usual = np.where(moving & ~np.take_along_axis(apart, era, axis=1), values, np.nan)
     railed = _railed(np.where(moving, values, np.nan), values, low, high)
@@ -123,30 +125,51 @@ def learn_habits(
     return habits, apart
 
 
+def _resolution(values: Floats, steps: Floats) -> Floats:
+    """The finest step that each sensor takes; its last decimal place if it has hardly moved."""
+    steps = np.where(steps > 100 * DUST * np.abs(values), steps, np.nan)
+    finest = row_quantiles(steps, 0.02)[0]
+    still = np.count_nonzero(steps > 0, axis=1) < FEW_RUNS
+    for digits in range(4, -1, -1) if still.any() else ():
+        on_scale = ~(np.abs(values - values.round(digits)) > 1e-9).any(axis=1)
+        finest[still & on_scale] = 10.0**-digits
+    return np.fmin(finest, 2 * typical(finest, 1.0))
+
+
 def _railed(moving: Floats, values: Floats, low: Floats, high: Floats) -> Bools:
-    """Values pinned at an extreme far outside the network's range, as at the end of a scale."""
-    if len(values) < 3:
-        return np.zeros(values.shape, np.bool_)
+    """Values pinned at an extreme far outside both the network's range and the sensor's own."""
+    railed = np.zeros(values.shape, np.bool_)
     least, most = (typical(each, np.nan) for each in row_quantiles(moving, 0.05, 0.95))
-    rails = (
-        np.where(
-            (np.abs(rail - (least + most) / 2) > 4 * (most - least)) & (rail != 0), rail, np.nan
-        )
-        for rail in (low[:, None], high[:, None])
-    )
-    railed: Bools = np.logical_or(*(np.abs(values - rail) <= 1e-9 * np.abs(rail) for rail in rails))
+    for rail in (low, high) if len(values) >= 3 else ():
+        far = np.flatnonzero((np.abs(rail - (least + most) / 2) > 4 * (most - least)) & (rail != 0))
+        pinned = np.abs(values[far] - rail[far, None]) <= 1e-9 * np.abs(rail[far, None])
+        lower, middle, upper = row_quantiles(np.where(pinned, np.nan, moving[far]), 0.3, 0.5, 0.7)
+        railed[far] |= pinned & ~(np.abs(rail[far] - middle) <= 5 * (upper - lower))[:, None]
     return railed
 
 
-def _long_runs(lengths: Ints) -> Floats:
-    """The length that one run in a hundred exceeds, from the runs of sampled entries (0: skip)."""
-    ordered = np.sort(lengths, axis=1)
+def _long_runs(lengths: Ints, extreme: Bools, counts: Ints) -> Floats:
+    """How long a run of equal values is when it is long, yet natural, from the sampled entries.
+
+    That is what one run in a hundred exceeds or, if more, what the typical sensor does routinely.
+    Runs at an ``extreme`` may be rests on a bound, which say nothing about other runs.
+    """
     # An entry is sampled in proportion to the length of its run, so each counts for its inverse.
-    runs = np.cumsum((ordered > 0) / np.maximum(ordered, 1), axis=1)
-    rank = (runs < 0.99 * runs[:, -1:]).sum(axis=1)
-    own = np.where(runs[:, -1] > 0, ordered[np.arange(len(ordered)), rank], np.nan)
-    network = typical(own, np.inf)
-    return np.minimum(np.sqrt(np.fmin(own, 4 * network) * network), 1e9)
+    each = counts / lengths.shape[1]
+    total = (1 / lengths).sum(axis=1) * each
+    ordered = np.sort(np.where(extreme & (lengths >= FROZEN_LEAST), 0, lengths), axis=1)
+    runs = np.cumsum((ordered > 0) / np.maximum(ordered, 1), axis=1) * each[:, None]
+
+    def exceeded_by(number: Floats) -> Floats:
+        rank = (runs < runs[:, -1:] - number[:, None]).sum(axis=1)
+        return np.maximum(ordered[np.arange(len(ordered)), rank], 1.0)
+
+    own = np.where(total < FEW_RUNS, lengths.max(axis=1), exceeded_by(0.01 * runs[:, -1]))
+    own[lengths.max(axis=1) >= counts] = np.nan
+    lively = own[total >= FEW_RUNS]
+    network = typical(lively if len(lively) else own, np.inf)
+    routine = typical(exceeded_by(np.maximum(counts / 3000, 8)), 1.0)
+    return np.clip(np.sqrt(np.fmin(own, 4 * network) * network), routine / 2, NEVER_MOVED)
 
 
 def _natural(
@@ -157,34 +180,11 @@ def _natural(
     visits = (resting / lengths).mean(axis=1) * counts
     near = (np.abs(values - bound[:, None]) <= spread[:, None]) & ~resting
     reachable = (np.abs(bound - centre) < 3 * spread) | (near.mean(axis=1) > 0.02)
-    round_number = np.isin(bound, (0, 100))
+    # One long rest on a round number is natural too, if that is where the others end as well.
+    shared_end = np.array([np.abs(bound - end) <= spread for end in (0, 100)]).mean(axis=1) >= 0.5
+    round_number = ((bound == 0) & shared_end[0]) | ((bound == 100) & shared_end[1])
     natural = reachable & ((visits >= 4) | round_number)
     # Rain may never fall on one gauge, and a lamp is either off or far from zero.
     zero = bound == 0
     shared = zero.mean() >= 0.5 and (natural[zero].any() or typical(visits[zero]) >= 4)
     return np.where((resting.mean(axis=1) >= 0.015) & (natural | (zero & shared)), bound, np.nan)
-
-
-def _eras_apart(
-    series: Series, levels: Floats, runs: Ints, long_run: Floats, timeline: Timeline
-) -> Bools:
-    """Where a sensor that was once in line with the network is far from it.
-
-    This lets the consistent part of a record define normal, even when it is the shorter part.
-    """
-    sensors, steps = len(series.sensors), len(timeline.seconds)
-    if sensors < 4 or steps < 4 * ERAS:
-        return np.zeros((sensors, ERAS), np.bool_)
-    picks = thinned(steps, min(steps // ERAS, 24) * ERAS)
-    moving = runs < max(FROZEN_RUNS * typical(long_run), FROZEN_LEAST)
-    shifted = np.where(moving, levels - typical(levels[series.sample[:, ::8]]), np.nan)
-    grid = resample(series, shifted, Timeline(timeline.step, timeline.seconds[picks], picks))
-    gaps = (grid - row_medians(grid.T)).reshape(sensors, ERAS, -1)
-    lower, offset, upper = row_quantiles(gaps, 0.2, 0.5, 0.8)
-    scatter = typical(upper - lower)
-    limit = 3 * (typical(np.abs(offset)) + scatter / 2)
-    in_line = (np.abs(offset) <= limit) & (upper - lower <= 2.5 * scatter)
-    settled = (in_line[:, 2:] & in_line[:, 1:-1] & in_line[:, :-2]).any(axis=1)
-    usual = row_medians(np.where(in_line, offset, np.nan))
-    apart: Bools = settled[:, None] & (np.abs(offset - usual[:, None]) > 1.2 * limit)
-    return apart

@@ -8,6 +8,7 @@ import polars as pl
 
 from motewatch.diagnosis.dropouts import Silence
 from motewatch.diagnosis.findings import MISS, SCORE, SQUARE, Finding
+from motewatch.diagnosis.quantity import Quantity
 from motewatch.diagnosis.schema import Flag, incidents_schema
 from motewatch.diagnosis.sentences import Narrator
 from motewatch.diagnosis.verdicts import Mark
@@ -15,6 +16,8 @@ from motewatch.diagnosis.verdicts import Mark
 # A finding is reported only if, at its clearest, it is at least this likely to be wrong.
 CONVINCING = 0.8
 FAILING = 0.9
+# A vane that swings freely must be off for this many readings before it counts as turned.
+TURNED = 500
 
 
 @dataclass(slots=True, eq=False)
@@ -38,14 +41,18 @@ class Incident:
     id: int = 0
 
 
-def is_convincing(finding: Finding) -> bool:
+def is_convincing(finding: Finding, quantity: Quantity) -> bool:
     """Whether a finding is a fault worth an operator's attention."""
+    if quantity.erratic and finding.mark == Mark.WRONG and finding.kind != "stuck":
+        return (
+            finding.kind == "offset" and finding.count >= TURNED and finding.mean(SCORE) >= FAILING
+        )
     return finding.mark >= Mark.WRONG and finding.certainty >= CONVINCING
 
 
 def is_stark(finding: Finding) -> bool:
     """Whether what looks like an event is too large to pass over, even if no one else saw it."""
-    large = abs(finding.peak) > 12 * finding.scale
+    large = abs(finding.peak) > max(12 * finding.scale, 1.5 * finding.swing)
     return finding.mark == Mark.EVENT and large and finding.chance("healthy") < 0.15
 
 
@@ -117,8 +124,8 @@ def dropout(silence: Silence, narrator: Narrator) -> Incident:
     )
 
 
-def shared_feed(pair: tuple[int, int], start: int, end: int, narrator: Narrator) -> Incident:
-    """Two sensors that are identical throughout. Neither can be blamed, so none is flagged."""
+def shared_feed(pair: tuple[int, ...], start: int, end: int, narrator: Narrator) -> Incident:
+    """Sensors that are identical throughout. No one of them can be blamed, so none is flagged."""
     names, summary = narrator.names(pair), narrator.shared_feed(pair)
     return Incident(
         narrator.variable, names, "clone", start, end, 0, 1, summary, [], 0, 20, Flag.GOOD

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewatch.core.arrays import Floats, Ints
+from motewatch.diagnosis.eras import ERAS
 from motewatch.diagnosis.evidence import Context, Entries
 from motewatch.diagnosis.expectation import (
     Expected,
@@ -13,7 +14,7 @@ from motewatch.diagnosis.expectation import (
     expect,
     learn_relations,
 )
-from motewatch.diagnosis.habits import ERAS, Habits, frozen, learn_habits, run_lengths
+from motewatch.diagnosis.habits import Habits, frozen, learn_habits, run_lengths
 from motewatch.diagnosis.peers import PEERS, nearest
 from motewatch.diagnosis.scales import Scales, learn_scales
 from motewatch.readings.grid import Timeline, resample
@@ -38,11 +39,17 @@ class Comparison(NamedTuple):
 
 
 def learn(
-    series: Series, levels: Floats, timeline: Timeline, positions: Floats | None, hold: bool
+    series: Series,
+    levels: Floats,
+    timeline: Timeline,
+    positions: Floats | None,
+    hold: bool,
+    feeds: Ints | None = None,
 ) -> tuple[Model, Comparison]:
     """Learn from a record, and compare the record with the result.
 
     ``levels`` are the values on a linear scale, NaN where already known to be wrong.
+    Sensors with the same number in ``feeds`` are one source, and do not vouch for each other.
     """
     runs, whole_runs = run_lengths(series.starts, series.values)
     habits, apart = learn_habits(series, levels, whole_runs, timeline)
@@ -53,7 +60,7 @@ def learn(
     least = np.maximum(0.35 * habits.resolution / habits.spread, 1e-3).astype(np.float32)
     following = np.minimum(series.sample + 1, series.starts[1:, None] - 1)
     cells = timeline.cells[series.sample], timeline.cells[following]
-    relations, expected = learn_relations(observed, doubted, cells[0], least)
+    relations, expected = learn_relations(observed, doubted, cells[0], least, feeds)
     scales = learn_scales(observed.grid, timeline.seconds, expected, relations, cells, least)
     near = nearest(positions, np.ascontiguousarray(relations.regression.terms[:, :PEERS]))
     model = Model(habits, relations, scales, near)
@@ -86,6 +93,8 @@ def _observe(
     grid = resample(series, usable, timeline, hold)
     silenced = np.bincount(timeline.cells[stuck], minlength=len(timeline.seconds))
     reporting = (np.count_nonzero(grid == grid, axis=0) + silenced).astype(np.float32)
+    for back in (1, 2, 4, 8):  # A sensor that missed a few steps is still one of the network.
+        reporting[back:] = np.maximum(reporting[back:], reporting[:-back])
     entries = Entries(
         series.starts,
         series.seconds,

@@ -27,7 +27,7 @@ class Regression(NamedTuple):
     weights: Floats
 
 
-def choose_peers(clean: Floats, trusted: Bools) -> Ints:
+def choose_peers(clean: Floats, trusted: Bools, feeds: Ints | None) -> Ints:
     """The sensors whose levels and changes best match each sensor's, [sensors, PEERS]."""
     sensors, steps = clean.shape
     picks = thinned(steps, 512)
@@ -35,14 +35,14 @@ def choose_peers(clean: Floats, trusted: Bools) -> Ints:
     # Changes are blind to a shift, so they keep sensors that lie together from pairing up.
     changes = levels - clean[:, np.maximum(picks - 3, 0)]
     profiles = np.hstack([_unit(levels), np.float32(0.5) * _unit(changes)])
-    peers = np.repeat(np.arange(sensors, dtype=np.int32)[:, None], PEERS, axis=1)
+    peers = np.empty((sensors, PEERS), np.int32)
     for region in _regions(profiles, np.arange(sensors)):
         unlike = 1.2501 - profiles[region] @ profiles[region].T
         shared = (seen[region] @ seen[region].T + 1e-3) / (seen[region].sum(axis=1)[:, None] + 1)
         distances = unlike / shared**2
-        np.fill_diagonal(distances, np.inf)
-        best = np.argsort(distances, axis=1)[:, : min(PEERS, len(region) - 1)]
-        peers[region, : best.shape[1]] = region[best]
+        sources = region if feeds is None else feeds[region]
+        distances[sources == sources[:, None]] = np.inf
+        peers[region] = region[_best(distances)]
     return peers
 
 
@@ -68,9 +68,17 @@ def _closest(positions: Floats | None, peers: Ints) -> Ints:
         x, y = places[region].T
         distances = (x - x[:, None]) ** 2 + (y - y[:, None]) ** 2
         np.fill_diagonal(distances, np.inf)
-        best = np.argsort(distances, axis=1)[:, : min(PEERS, len(region) - 1)]
-        near[placed[region], : best.shape[1]] = placed[region[best]]
+        near[placed[region]] = placed[region[_best(distances)]]
     return near
+
+
+def _best(distances: Floats) -> Ints:
+    """Each row's `PEERS` closest columns in order, or its own where there are no more."""
+    own = np.arange(len(distances))[:, None]
+    distances = np.pad(distances, ((0, 0), (0, PEERS)), constant_values=np.inf)
+    best = np.argpartition(distances, PEERS, axis=1)[:, :PEERS]
+    best = best[own, np.argsort(distances[own, best], axis=1, kind="stable")]
+    return np.where(np.isfinite(distances[own, best]), best, own)
 
 
 def _unit(rows: Floats) -> Floats:

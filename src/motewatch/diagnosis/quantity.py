@@ -24,6 +24,8 @@ SENTINELS = np.array(
 )
 ABSURD = 1e30
 DIRECTION = r"(^|[^a-z])(w?dir|wd|winddir|direction|bearing|azimuth|heading)([^a-z]|$)"
+RAIN = r"(^|[^a-z])(rain|precip|prcp)"
+BOILING = 100.0
 RELATIVE = r"diff|delta|anomal|change|rate|grad|offset|error|net|flux"
 PERCENTAGE = r"humid|(^|[^a-z])(rh|relhum)([^a-z]|$)"
 NEVER_NEGATIVE = (
@@ -34,7 +36,9 @@ NEVER_NEGATIVE = (
 class Quantity(NamedTuple):
     """Values outside ``low`` to ``high`` are impossible.
 
-    A sentinel is taken for a real value between ``usual_low`` and ``usual_high``.
+    A sentinel is taken for a real value between ``usual_low`` and ``usual_high``. ``rain``
+    comes in showers, and an ``erratic`` angle swings freely as a vane does in a calm. Above
+    ``implausible``, a value needs an event to bear it out.
     """
 
     kind: str
@@ -44,6 +48,9 @@ class Quantity(NamedTuple):
     usual_high: float
     on_change: bool
     sensitivity: float
+    rain: bool = False
+    erratic: bool = False
+    implausible: float = np.inf
 
     @property
     def signed(self) -> bool:
@@ -58,7 +65,7 @@ def recognise(variable: str, series: Series, stated: Stated) -> Quantity:
     with np.errstate(invalid="ignore", over="ignore"):
         steps = np.where(real, series.sampled_steps(series.values), np.nan)
     pooled = np.sort(values[real]) if real.any() else np.zeros(1)
-    kind = stated.kind or _kind(name, pooled, steps[np.isfinite(steps)])
+    kind = stated.kind or _kind(name, pooled, steps)
     low, high = _possible(name, kind, pooled)
     least, most = pooled[len(pooled) // 500], pooled[-1 - len(pooled) // 500]
     reach = (most - least) / 2
@@ -70,6 +77,10 @@ def recognise(variable: str, series: Series, stated: Stated) -> Quantity:
         float(np.inf if kind == "counter" else most + reach),
         _reports_on_change(series, steps) if stated.on_change is None else stated.on_change,
         stated.sensitivity or 1.0,
+        rain=bool(re.search(RAIN, name)),
+        erratic=kind == "angle"
+        and typical(row_quantiles(np.abs((steps + 180) % 360 - 180), 0.8)) > 20,
+        implausible=BOILING if _is_air(name, values, real) and stated.max is None else np.inf,
     )
 
 
@@ -107,8 +118,9 @@ def _kind(name: str, pooled: Floats, steps: Floats) -> str:
             most > 7 and re.search(DIRECTION, name)
         ):
             return "angle"
-    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    return "counter" if least >= 0 and rises >= 30 and falls <= 0.02 * rises else "level"
+    rises, falls = np.count_nonzero(steps > 0, axis=1), np.count_nonzero(steps < 0, axis=1)
+    share_falling = typical((falls / np.maximum(rises + falls, 1))[rises + falls >= 4], 1.0)
+    return "counter" if least >= 0 and rises.sum() >= 30 and share_falling <= 0.04 else "level"
 
 
 def _possible(name: str, kind: str, pooled: Floats) -> tuple[float, float]:
@@ -127,11 +139,23 @@ def _possible(name: str, kind: str, pooled: Floats) -> tuple[float, float]:
     return (-460 if "temp" in name else -np.inf), np.inf
 
 
+def _is_air(name: str, values: Floats, real: Bools) -> bool:
+    """A temperature in Celsius that, for every sensor of several, is often no warmer than air."""
+    coolest = row_quantiles(np.where(real, values, np.nan), 0.1)[0]
+    named = "temp" in name and not re.search(RELATIVE, name)
+    return (
+        named and len(values) >= 4 and np.mean(coolest < 35) >= 0.8 and typical(values[real]) < 35
+    )
+
+
 def _reports_on_change(series: Series, steps: Floats) -> bool:
     """Uneven waits, yet never the same value twice and mostly the same small step."""
-    short, long = row_quantiles(series.sampled_steps(series.seconds), 0.15, 0.85)
+    short, long, longest = row_quantiles(series.sampled_steps(series.seconds), 0.15, 0.85, 0.997)
     sizes = np.abs(steps)
     small, usual = row_quantiles(sizes, 0.1, 0.6)
-    uneven = typical(long / np.maximum(short, 1e-9)) > 3.5
+    uneven = (
+        typical(long / np.maximum(short, 1e-9)) > 3.5
+        or typical(longest / np.maximum(long, 1e-9)) > 8
+    )
     repeats = np.count_nonzero(sizes == 0) > 0.02 * np.count_nonzero(sizes >= 0)
     return bool(uneven and not repeats and typical(usual / np.maximum(small, 1e-100), 9) < 2.2)

@@ -68,7 +68,7 @@ class Narrator:
             claim += f", in step with {listed(others)}, which points to false data"
         if finding.mark in (Mark.IMPOSSIBLE, Mark.REPLAY, Mark.CLONE):
             return f"{claim}."
-        witnesses = self.names(finding.witnesses)
+        witnesses = [name for name in self.names(finding.witnesses) if name not in others]
         if finding.companion:
             return f"{claim}; its {finding.companion}, which usually moves with it, did not."
         if not witnesses:
@@ -108,11 +108,11 @@ class Narrator:
         shared = "; that they stopped together points to a gateway or power supply"
         return f"{claim}{shared if len(silence.sensors) > 2 else ''}."
 
-    def shared_feed(self, pair: tuple[int, int]) -> str:
-        """Two sensors with one record."""
+    def shared_feed(self, pair: tuple[int, ...]) -> str:
+        """Sensors with one record."""
         return (
             f"{listed(self.names(pair))} report the same {self.variable}, digit for digit, for most "
-            "of the record: one feed has two names, or one sensor copies the other."
+            "of the record: one feed has several names, or one sensor copies another."
         )
 
     def _deed(self, finding: Finding) -> str:

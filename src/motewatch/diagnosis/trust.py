@@ -23,6 +23,7 @@ REMEDIES = {
 LYING = "Check who has access to it, and what it shares with the others: its {} moves in step with them."
 CLOCK = "Set its clock: its {} is right, but stamped whole hours off."
 SILENT = "Check its battery and radio: it has stopped sending {}."
+GAPS = "It is heard now, but was silent for long. If that happens again, check its power and radio."
 # A fault that ended within this share of the record's end is taken to be still there.
 RECENT = 0.01
 LASTING = 10
@@ -42,7 +43,7 @@ def tally(readings: pl.LazyFrame) -> pl.LazyFrame:
         unchecked=(flag == int(Flag.UNCHECKED)).sum().cast(pl.Int64),
         empty=(flag == int(Flag.MISSING)).sum().cast(pl.Int64),
         first=time.min(),
-        last=time.max(),
+        last=time.filter(flag != int(Flag.MISSING)).max().fill_null(time.max()),
     )
 
 
@@ -56,6 +57,7 @@ def rate_tallies(tallies: pl.DataFrame, incidents: pl.DataFrame) -> pl.DataFrame
             sensor="sensors",
             end=pl.col("end").to_physical(),
             readings=pl.col("readings") / pl.col("sensors").list.len(),
+            alone=pl.col("sensors").list.len() <= 2,
             lying=pl.col("group").is_not_null() | pl.col("kind").is_in(["replay", "clone"]),
             clock=pl.col("summary").str.contains(r"had a clock \d hours? "),
             silent=pl.col("summary").str.contains(" sent no .* since ")
@@ -79,21 +81,28 @@ def _rate(counts: Mapping[str, Any], troubles: list[dict[str, Any]]) -> tuple[An
     lasting = [each for each in faults if each["readings"] >= LASTING and each["kind"] != "spike"]
     recent = counts["last"] - RECENT * (counts["last"] - counts["first"])
     current = [each for each in lasting if each["end"] >= recent and each["kind"] != "undecided"]
+    sure = sum(each["readings"] for each in faults if each["kind"] != "undecided")
     lies = [each for each in faults if each["lying"]]
+    # A brief coincidence among a sensor's many faults does not make it a liar.
+    lied = sum(each["readings"] for each in lies)
+    lies = lies if lied >= max(sure / 2, 0.003 * given) else []
+    wrong = (min(sure, counts["flagged"]) + counts["flagged"]) / 2 / max(given, 1)
     silences = [each for each in gaps if each["silent"]]
 
-    trust = math.exp(-4 * flagged) * (1 - missing / 3)
-    trust *= (0.4 if current else 1) * (0.5 if lies else 1) * (0.7 if silences else 1)
-    if lies and not (current and flagged > 0.5):
+    trust = math.exp(-6 * wrong) * (1 - missing / 3)
+    trust *= (0.4 if current else 1) * (0.6 if lies else 1) * (0.7 if silences else 1)
+    if lies:
         status, advice = "lying", _remedy(lies)
     elif current:
-        status, advice = "failed" if flagged > 0.05 else "faulty", _remedy(current)
+        status, advice = "failed" if flagged > 0.02 else "faulty", _remedy(current)
     elif silences:
         status, advice = "silent", SILENT.format(silences[0]["variable"])
-    elif flagged >= 0.02 and any(each["kind"] != "undecided" for each in faults):
+    elif sure >= 0.02 * given > 0:
         status, advice = "faulty", _remedy(faults)
     elif lasting or flagged >= 0.002:
         status, advice = "watch", f"It is in line now. If that changes: {_remedy(faults)}"
+    elif sum(each["readings"] for each in gaps if each["alone"]) >= 0.03 * given > 0:
+        status, advice = "watch", GAPS
     elif 2 * counts["unchecked"] > given or not given:
         status, trust = "unchecked", min(trust, 0.5)
         advice = "It has too little history, or too little change, to be checked. Collect more."

@@ -10,7 +10,7 @@ from motewatch.core.kernel import kernel
 from motewatch.core.threads import over_spans
 from motewatch.diagnosis.classifier import CLASSES, Chances
 from motewatch.diagnosis.copies import Copy
-from motewatch.diagnosis.habits import Habits
+from motewatch.diagnosis.habits import NEVER_MOVED, Habits
 from motewatch.diagnosis.levels import Levels
 from motewatch.diagnosis.model import Comparison
 from motewatch.diagnosis.quantity import Quantity
@@ -58,14 +58,16 @@ def weigh(levels: Levels, comparison: Comparison, chances: Chances, quantity: Qu
     verdicts = Verdicts(marks, score, chances.classes, misses, [])
     fewest = FEWEST_ALONE if len(habits.count) < 2 else FEWEST
     fewest = WARM_UP if comparison.context.live else fewest
-    known = ((habits.count >= fewest) & (habits.long_run < 1e9))[: len(entries.starts) - 1]
+    known = ((habits.count >= fewest) & (habits.long_run < NEVER_MOVED))[: len(entries.starts) - 1]
+    resting = np.maximum(habits.floor_share, np.median(habits.floor_share))
+    showery = resting > (0.3 if quantity.rain else 0.7)
     over_spans(
         lambda first, stop: _decide(
             entries.starts,
             entries.scaled,
             chances,
             habits,
-            known,
+            (known, showery),
             quantity.sensitivity * (quantity.kind != "state"),
             first,
             stop,
@@ -78,6 +80,8 @@ def weigh(levels: Levels, comparison: Comparison, chances: Chances, quantity: Qu
         overrule(verdicts, np.flatnonzero(levels.glitches), Mark.WRONG)
         chances.classes[levels.glitches] = np.eye(len(CLASSES))[CLASSES.index("spike")]
     overrule(verdicts, comparison.frozen, Mark.FROZEN)
+    beyond = np.flatnonzero(entries.values > quantity.implausible)
+    overrule(verdicts, beyond[chances.classes[beyond, EVENT] < 0.5], Mark.IMPOSSIBLE)
     overrule(verdicts, np.flatnonzero(levels.impossible), Mark.IMPOSSIBLE)
     return verdicts
 
@@ -119,15 +123,15 @@ def _decide(
     scaled: Floats,
     chances: Chances,
     habits: Habits,
-    known: Bools,
+    sorts: tuple[Bools, Bools],
     sensitivity: float,
     first: int,
     stop: int,
     out: tuple[Ints, Floats, Floats],
 ) -> None:
-    marks, score, misses = out
+    (known, showers), (marks, score, misses) = sorts, out
     for sensor in range(first, stop):
-        showery, outlandish = habits.floor_share[sensor] > 0.6, 4 + 2.5 * habits.reach[sensor]
+        showery, outlandish = showers[sensor], 4 + 2.5 * habits.reach[sensor]
         for at in range(starts[sensor], starts[sensor + 1]):
             row, miss = chances.classes[at], scaled[at] - chances.expected[at]
             wrong = row[2] + row[3] + row[4] + row[5] + row[6] + row[7]

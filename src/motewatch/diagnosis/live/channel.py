@@ -301,7 +301,7 @@ class Channel:
             piece.first += shifts[piece.sensor]
             piece.last += shifts[piece.sensor]
         narrator = self._narrator()
-        doubtful = {self.sensors[sensor] for sensor in np.flatnonzero(learnt.wrong > DOUBTFUL)}
+        doubtful = {self.sensors[s]: -np.inf for s in np.flatnonzero(learnt.wrong > DOUBTFUL)}
         incidents = self.ledger.record(pieces, learnt.model.near, narrator, traces, doubtful)
         outcomes = np.array(
             [

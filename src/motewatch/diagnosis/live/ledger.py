@@ -51,7 +51,7 @@ class Ledger:
         near: Ints,
         narrator: Narrator,
         traces: Callable[[], Mapping[str, Trace]],
-        doubtful: set[str],
+        doubtful: Mapping[str, float],
     ) -> list[Incident | None]:
         """Add newly decided findings, and give the incident that each is now part of."""
         if not pieces:

@@ -1,0 +1,68 @@
+"""The long stretches in which a sensor stands apart from the network.
+
+Leaving them out lets the consistent part of a record define normal, even if it is the shorter.
+"""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from motewatch.core.arrays import Bools, Floats
+from motewatch.core.robust import row_medians, row_quantiles, thinned, typical
+from motewatch.readings.grid import Timeline, resample
+from motewatch.readings.series import Series
+
+ERAS = 24
+SAMPLED = 24
+
+
+def eras_apart(series: Series, levels: Floats, timeline: Timeline) -> Bools:
+    """[sensors, ERAS]: where a sensor that was once in line with the network has left it."""
+    sensors, steps = len(series.sensors), len(timeline.seconds)
+    if sensors < 4 or steps < 4 * ERAS:
+        return np.zeros((sensors, ERAS), np.bool_)
+    picks = thinned(steps, min(steps // ERAS, SAMPLED) * ERAS)
+    shifted = levels - typical(levels[series.sample[:, ::8]])
+    grid = resample(series, shifted, Timeline(timeline.step, timeline.seconds[picks], picks))
+    gaps = grid - row_medians(grid.T)
+    apart = _far_off(*_by_era(gaps))
+    if sensors >= 6:
+        # Without each site's own bias, a minority that shifts hardly moves the median.
+        gaps = grid - row_medians(grid.T - row_medians(gaps))
+        low, high = row_quantiles(grid, 0.16, 0.84)
+        apart |= _slipped(*_by_era(gaps), typical(high - low) / 2)
+    return apart
+
+
+def _by_era(gaps: Floats) -> tuple[Floats, Bools, float]:
+    """Each era's offset, whether the sensor scatters as others do then, and the usual scatter."""
+    lower, offset, upper = row_quantiles(gaps.reshape(len(gaps), ERAS, -1), 0.2, 0.5, 0.8)
+    scatter = typical(upper - lower)
+    return offset, upper - lower <= 2.5 * scatter, scatter
+
+
+def _far_off(offset: Floats, alike: Bools, scatter: float) -> Bools:
+    """Much further from the network than sites differ, by a sensor that was in line for a time."""
+    limit = 3 * (typical(np.abs(offset)) + scatter / 2)
+    in_line = alike & (np.abs(offset) <= limit)
+    usual = row_medians(np.where(in_line, offset, np.nan))
+    settled = _lasting(in_line, 3).any(axis=1)
+    far: Bools = settled[:, None] & (np.abs(offset - usual[:, None]) > 1.2 * limit)
+    return far
+
+
+def _slipped(offset: Floats, alike: Bools, scatter: float, swing: float) -> Bools:
+    """In a network that keeps close order, long away from the sensor's most common offset."""
+    wander = typical(np.abs(offset - row_medians(offset)[:, None])) + scatter / 5
+    company = (np.abs(offset[:, :, None] - offset[:, None, :]) <= 1.5 * wander).sum(axis=2)
+    usual = np.take_along_axis(offset, company.argmax(axis=1)[:, None], axis=1)
+    steady = (alike.sum(axis=1) >= 0.85 * ERAS) & (company.max(axis=1) >= ERAS / 3)
+    close_order = wander < 0.1 * swing
+    return _lasting(close_order & steady[:, None] & (np.abs(offset - usual) > 5 * wander), 4)
+
+
+def _lasting(marked: Bools, eras: int) -> Bools:
+    """Keep only the runs of at least this many eras."""
+    begins = sliding_window_view(marked, eras, axis=1).all(axis=2)
+    padded = np.pad(begins, ((0, 0), (eras - 1, eras - 1)))
+    lasting: Bools = sliding_window_view(padded, eras, axis=1).any(axis=2)
+    return lasting
