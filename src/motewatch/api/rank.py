@@ -132,7 +132,7 @@ def rank(
     Examples
     --------
     >>> x = np.random.default_rng(0).uniform(size=500)
-    >>> y = np.where(np.arange(500) == 7, 1.5 - x, x)
+    >>> y = np.where(np.arange(500) == 7, 1 - x, x)
     >>> rank(pl.DataFrame({"x": x, "y": y})).rows.select("row", "columns").row(0)
     (7, ['x', 'y'])
     """
