@@ -63,7 +63,7 @@ def join_outlines(
         finding.sensor, finding.source = number[finding.sensor], number.get(finding.source, -1)
         finding.witnesses = [number[witness] for witness in finding.witnesses]
     near = {code: row for each in reversed(outlines) for code, row in each.near.items()}
-    twins = {(number[one], number[other]) for each in outlines for one, other in each.twins}
+    twins = {tuple(number[code] for code in feed) for each in outlines for feed in each.twins}
     stored = [each.trace for each in outlines if each.trace]
     kind = Counter(each.quantity.kind for each in outlines).most_common(1)[0][0]
     examination = sparse_examination(

@@ -15,11 +15,11 @@ from motewatch.core.arrays import Floats, Ints
 from motewatch.diagnosis.peers import PEERS, nearest
 
 # In steps, which are readings of one sensor.
-MARGIN = 192
-SHORTEST_BLOCK = 2 * MARGIN
+MARGIN = 384
+SHORTEST_BLOCK = 384
 ROOMY_BLOCK = 4096
 # The network is cut only if its strands would otherwise be shorter than this.
-SHORTEST_STRAND = 8192
+SHORTEST_STRAND = 16_384
 FEWEST_BLOCKS, MOST_BLOCKS = 6, 24
 PATCHES = 4
 FEWEST_SENSORS = 128

@@ -1,0 +1,92 @@
+import os
+import signal
+import socket
+import sys
+from concurrent.futures import Executor
+
+import polars as pl
+import psutil
+import pytest
+from polars.testing import assert_frame_equal
+
+from motewatch import InputError
+from motewatch.api.archive import scan_archive
+from motewatch.core import cluster as clusters
+from motewatch.core.cluster import local_cluster, open_cluster
+from motewatch.readings.generate import generate_network
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with local_cluster(2) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    generate_network(12, 30).frame().write_parquet(folder / "in.parquet")
+    return scan_archive(folder / "in.parquet", folder / "out", piece_readings=15_000).folder
+
+
+def assert_same_output(alone, out, cluster):
+    scan_archive(alone.parent / "in.parquet", out, piece_readings=15_000, cluster=cluster)
+    assert {path.name for path in out.iterdir()} == {path.name for path in alone.iterdir()}
+    for path in alone.iterdir():
+        if path.suffix == ".parquet":
+            frames = pl.read_parquet(path), pl.read_parquet(out / path.name)
+            assert_frame_equal(*frames, check_exact=True)
+        else:
+            assert path.read_bytes() == (out / path.name).read_bytes(), path.name
+
+
+def test_a_cluster_gives_the_output_of_one_machine(cluster, alone, tmp_path):
+    assert_same_output(alone, tmp_path, cluster.scheduler_address)
+
+
+def die_once_after(marker, function, *arguments):
+    result = function(*arguments)
+    if not marker.exists():
+        marker.touch()
+        os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+    return result
+
+
+def test_a_worker_killed_in_each_stage_changes_nothing(cluster, alone, tmp_path):
+    class Deadly(Executor):
+        def submit(self, function, piece, *rest):
+            if (piece.variable, piece.number) != ("temperature", 1):
+                return executor.submit(function, piece, *rest)
+            marker = tmp_path / function.__name__
+            return executor.submit(die_once_after, marker, function, piece, *rest)
+
+    with open_cluster(cluster.scheduler_address) as executor:
+        assert_same_output(alone, tmp_path / "out", Deadly())
+    assert {path.name for path in tmp_path.iterdir()} == {"out", "examine_piece", "finish_piece"}
+
+
+def test_a_local_cluster_listens_on_loopback_only(cluster):
+    own = psutil.Process()
+    hosts = {
+        connection.laddr.ip
+        for process in (own, *own.children(recursive=True))
+        if process.status() != psutil.STATUS_ZOMBIE
+        for connection in process.net_connections()
+        if connection.status == psutil.CONN_LISTEN
+    }
+    assert hosts == {"127.0.0.1"}
+
+
+def test_an_address_that_does_not_answer_is_named(monkeypatch):
+    monkeypatch.setattr(clusters, "CONNECT_SECONDS", 0.3)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(InputError, match=f"answers at '{address}'"), open_cluster(address):
+            pass
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(InputError, match=r"motewatch\[cluster\]"), open_cluster("local"):
+        pass
