@@ -139,6 +139,14 @@ def test_queries_far_outside_the_table_are_exact(distance):
     assert_exact(noise(900, 3) * 1e-6, 5, noise(20, 3, 1) * distance)
 
 
+def test_an_index_builds_its_tree_once_single_rows_keep_coming():
+    X, queries = noise(20_000, 3), noise(12, 3, 1)
+    searcher = NeighborIndex(X)
+    found = [searcher.kneighbors(40, row[None])[1][0] for row in queries]
+    assert_array_equal(found, naive.kneighbors(X, 40, queries)[1])
+    assert searcher.table.scanned == search.FEW_QUERIES
+
+
 @pytest.mark.parametrize("shape", [(40_000, 3), (5000, 50)])
 def test_results_do_not_depend_on_threads(shape):
     X = noise(*shape).round(1)

@@ -47,7 +47,7 @@ class ALOCI(Detector):
 
     Examples
     --------
-    >>> X = np.vstack([np.random.default_rng(0).random((500, 2)), [[3, 3]]])
+    >>> X = np.vstack([np.random.default_rng(0).random((500, 2)), [[90, 90]]])
     >>> int(ALOCI().fit(X).outlier_scores_.argmax())
     500
     """

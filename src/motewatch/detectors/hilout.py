@@ -130,12 +130,12 @@ def _compare(
 ) -> None:
     measured = np.empty(2 * reach + 1, np.float64)
     for place in places:
-        row = np.int64(order[place])
+        row = order[place]
         start, stop = max(place - reach, 0), min(place + reach + 1, len(order))
-        measure(np.int64(EUCLIDEAN), X, row, X, order, start, stop, measured)
+        measure(EUCLIDEAN, X, row, X, order, start, stop, measured)
         for other in range(start, stop):
             if other != place:
-                offer(distances, indices, row, measured[other - start], np.int64(order[other]))
+                offer(distances, indices, row, measured[other - start], order[other])
 
 
 @kernel

@@ -59,7 +59,7 @@ def _emit_insert(e: Emitter, lists: Value, row: Value, key: Value) -> Value:
 
 
 @emitted(numba.int64, _emit_insert)
-def insert(lists: Ints, row: int, key: int) -> int:
+def insert(lists: Ints, row: int | np.uint64, key: int) -> int:
     """Add a key that is not negative to a sorted list, and return the one that drops out.
 
     Each place takes the median of its key, the one before and the new one: no branch to guess.

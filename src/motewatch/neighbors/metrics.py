@@ -46,7 +46,7 @@ def as_rows(table: Any, name: str, metric: int) -> tuple[Floats, float]:
         if isinstance(
             table, np.ma.MaskedArray
         ):  # A masked cell is missing, whatever lies under the mask.
-            table = table.astype(np.float64).filled(np.nan)
+            table = np.ma.filled(table.astype(np.float64), np.nan)
         given = np.asarray(dense(table))
         if given.dtype.kind in "cmM":
             raise TypeError(f"found {given.dtype}")

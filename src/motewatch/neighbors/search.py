@@ -23,6 +23,7 @@ from motewatch.neighbors.tuning import TUNING
 from motewatch.neighbors.walk import NO_HOMES, count_within, spill_size, walk
 
 FEW_QUERIES = 8  # Scanning for this many costs less than building a tree.
+SMALL_SCAN = 2**18  # A scan of this many cells costs less than setting up a walk.
 MOST_TIES = 2**25
 GOLDEN = (5**0.5 - 1) / 2  # Its multiples are spread evenly, however few are taken.
 SWEEP_OVERHEAD = 16  # A sweep's fixed cost for each pair, in axes.
@@ -91,8 +92,10 @@ class Search:
 
     def _run(self, pending: Ints) -> None:
         table = self.table
+        count, width = table.rows.shape
+        trifling = len(pending) == 1 and count * (width + 16) <= SMALL_SCAN
         # Keeping a list sorted costs its length for each entry, which a plain sort can beat.
-        if self.wanted**2 <= 8 * len(table.rows) * (table.rows.shape[1] + 32):
+        if not trifling and self.wanted**2 <= 8 * count * (width + 32):
             if table.device != "cpu":
                 pending = self._on_device(pending)
             elif self.own:
