@@ -35,7 +35,7 @@ def test_honest_readings_aggregate_exactly_across_gaps():
 
 
 @pytest.mark.parametrize("offset", [0.35, -0.35, 50.0])
-@pytest.mark.parametrize("start", [420, 447])
+@pytest.mark.parametrize("start", [420, 441, 447])
 def test_a_lying_leaf_is_blamed_and_left_out(offset, start):
     found = findings(CLEAN, Attack(5, start, start + 120, offset))
     assert found.flags[5, start : start + 120].mean() > 0.9

@@ -104,11 +104,16 @@ class Watch:
                 self._close(verdict, onset, rulings)
         return rulings
 
-    def withhold(self, start: int, trusted: Bools) -> None:
-        """Distrust the readings, of the round from ``start``, that await a verdict."""
+    def withhold(self, start: int, trusted: Bools, oddest: bool) -> None:
+        """Distrust the readings, of the round from ``start``, that await a verdict.
+
+        Of a cell's fresh alerts only the ``oddest`` counts: one liar upsets every filter in the
+        cell, and an event must not empty it.
+        """
         if self.blame:
             trusted[max(self.blame.until - start, 0) :] = False
-        trusted[[alert - start for alert in self.alerts if alert >= start]] = False
+        elif oddest and self.alerts:
+            trusted[max(self.alerts[0] - start, 0) :] = False
 
     def _weigh(
         self, origin: int, own: Floats, witnesses: Floats, limit: float

@@ -195,9 +195,11 @@ class _Watcher(_Aggregator):
         held, rows = last_known(self.kept)[:, -steps:], np.arange(len(self.kept))
         held[np.isnan(self.readings).all(axis=1)] = np.nan
         self.rulings, summoned = [], set()
+        self.peaks = np.zeros(len(rows))
         for row, (sensor, watch) in enumerate(zip(self.port.children, self.watches, strict=True)):
             scores = watch.observe(start, self.readings[row], held[rows != row])
             self.port.log_scores(start, scores, sensor)
+            self.peaks[row] = np.fmax.reduce(scores[-WAIT_STEPS:], initial=0)
             cellmates = self.kept[rows != row][:WITNESSES]
             self.rulings.append(watch.triage(self.origin, self.kept[row], cellmates, self.ripe))
             if watch.wants_witnesses(self.ripe):
@@ -220,7 +222,7 @@ class _Watcher(_Aggregator):
                 if verdict == Verdict.SUSPECT:
                     trusted[row, max(first - start, 0) : max(last - start, 0)] = False
                     self.port.log_scores(first, np.full(last - first, BLAMED_SCORE), sensor)
-            watch.withhold(start, trusted[row])
+            watch.withhold(start, trusted[row], oddest=bool(row == self.peaks.argmax()))
             self.rule(sensor, rulings)
         self.forward(start, as_partials(self.readings), trusted)
 
