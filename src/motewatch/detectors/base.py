@@ -23,6 +23,10 @@ class Detector(OutlierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     Both receive finite, C-ordered float64 rows, which they must neither alter nor keep without
     copying. It may replace `_threshold` if its scores have a natural scale.
 
+    Two of scikit-learn's estimator checks do not apply. ``check_outliers_train`` wants rows
+    flagged in clean data. ``check_outliers_fit_predict`` wants that too, and wants the fitted
+    rows scored as if they were new, which would make each its own neighbour.
+
     Attributes
     ----------
     outlier_scores_ : array of shape (rows,)
