@@ -8,7 +8,7 @@ import numpy as np
 
 from motewatch.api.archive.layout import Layout
 from motewatch.api.archive.spill import Piece, whole
-from motewatch.core.arrays import Floats
+from motewatch.core.arrays import Floats, Ints
 from motewatch.core.robust import thinned
 from motewatch.diagnosis.corroboration import Trace
 from motewatch.readings.series import TICKS_PER_SECOND
@@ -19,11 +19,12 @@ _MOMENTS = 1024
 
 @dataclass(frozen=True)
 class Stored:
-    """Where one piece's trace is, its sensors, and a sample of its times."""
+    """Where one piece's trace is, its sensors and their scales, and a sample of its times."""
 
     folder: Path
     strand: int
     sensors: list[str]
+    scale: Floats
     seconds: Floats
 
 
@@ -37,33 +38,39 @@ def store_trace(piece: Piece, trace: Trace, sensors: list[str]) -> Stored:
         with whole(piece.folder / f"{name}.npy") as draft:
             np.save(draft, array)
     moments = trace.seconds[thinned(len(trace.seconds), _MOMENTS)]
-    return Stored(piece.folder, piece.number % piece.layout.strands, sensors, moments)
+    strand = piece.number % piece.layout.strands
+    return Stored(piece.folder, strand, sensors, trace.scale[rows], moments)
 
 
 class DiskTrace:
     """Answers as a `Trace` of the whole variable would, reading only the cells asked for."""
 
     def __init__(self, parts: list[Stored], layout: Layout, unit: str) -> None:
-        self.sensors: dict[str, dict[int, tuple[Path, int]]] = defaultdict(dict)
+        homes: dict[str, dict[int, tuple[Path, int]]] = defaultdict(dict)
+        scales = defaultdict(list)
         for part in parts:
             for row, name in enumerate(part.sensors):
-                self.sensors[name][part.strand] = part.folder, row
+                homes[name][part.strand] = part.folder, row
+                scales[name].append(part.scale[row])
+        self.sensors = {name: number for number, name in enumerate(homes)}
+        self.scale = np.array([np.median(own) for own in scales.values()])
+        self._homes = list(homes.values())
         self.seconds = np.unique(np.concatenate([part.seconds for part in parts]))
         self.values, self.sigmas = _Grid(self, "values"), _Grid(self, "sigmas")
         self._edges, self._strands = layout.edges / TICKS_PER_SECOND[unit], layout.strands
 
-    def at(self, names: list[str], seconds: Floats) -> tuple[list[str], Floats]:
+    def at(self, names: list[str], seconds: Floats) -> tuple[Ints, Floats]:
         """An index into `values` and `sigmas` for these sensors and times."""
-        return names, seconds
+        return np.array([self.sensors[name] for name in names])[:, None], seconds
 
-    def read(self, grid: str, names: list[str], seconds: Floats) -> Floats:
+    def read(self, grid: str, sensors: Ints, seconds: Floats) -> Floats:
         """[sensors, times] of one grid; NaN where a sensor sent nothing in a whole piece."""
-        found = np.full((len(names), len(seconds)), np.nan, np.float32)
+        found = np.full((len(sensors), len(seconds)), np.nan, np.float32)
         strands = np.searchsorted(self._edges, seconds, side="right") % self._strands
         for strand in np.unique(strands).tolist():
             columns, wanted = np.flatnonzero(strands == strand), defaultdict(list)
-            for place, name in enumerate(names):
-                if home := self.sensors[name].get(strand):
+            for place, sensor in enumerate(sensors.ravel()):
+                if home := self._homes[sensor].get(strand):
                     wanted[home[0]].append((place, home[1]))
             for folder, pairs in wanted.items():
                 places, rows = np.array(pairs).T[:, :, None]
@@ -78,5 +85,5 @@ class _Grid:
     trace: DiskTrace
     name: str
 
-    def __getitem__(self, index: tuple[list[str], Floats]) -> Floats:
+    def __getitem__(self, index: tuple[Ints, Floats]) -> Floats:
         return self.trace.read(self.name, *index)
