@@ -78,7 +78,7 @@ def test_a_stated_range_holds(tmp_path):
 
 def test_sensitivity_moves_the_line():
     values = weather()
-    values[np.arange(10), np.arange(100, 1100, 100)] += np.geomspace(0.3, 3, 10)
+    values[np.arange(60) % 10, np.arange(100, 1300, 20)] += np.geomspace(0.3, 3, 60)
     counts = [
         flagged(scan(values, config={"sensitivity": s}).readings).sum() for s in (0.02, 1, 50)
     ]

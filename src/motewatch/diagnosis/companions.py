@@ -7,7 +7,7 @@ import numpy as np
 
 from motewatch.core.arrays import Floats
 from motewatch.core.robust import row_means
-from motewatch.diagnosis.findings import MISS, Finding
+from motewatch.diagnosis.findings import MISS, REACH, SCORE, Finding
 from motewatch.diagnosis.model import Comparison, Model, learn
 from motewatch.diagnosis.verdicts import Mark
 from motewatch.readings.grid import BRIDGED, Timeline
@@ -80,22 +80,47 @@ def learn_with(
     return Comparison(entries, context._replace(near=near), frozen[frozen < count])
 
 
-def weigh_companions(
+def note_companions(
     findings: list[Finding], companions: list[Companion], unaided: Comparison
 ) -> None:
-    """Two variables that part company would both be blamed, so go by which left its own course."""
+    """Name each finding's companion, and measure how far the sensor left its own course."""
     aids = {each.sensor: each.variable for each in companions}
     entries, context = unaided.entries, unaided.context
-    for finding in findings:
-        finding.companion = aids.get(finding.sensor, "")
-        if finding.companion and finding.mark == Mark.WRONG and finding.kind in ("offset", "drift"):
-            span = slice(finding.first, finding.last + 1)
-            misses = (
-                entries.scaled[span] - context.expected.local[finding.sensor, entries.cells[span]]
-            )
-            own = row_means(misses) * context.habits.spread[finding.sensor]
-            if own * finding.mean(MISS) < 0.5 * finding.mean(MISS) ** 2:
-                finding.certainty = 0
+    for finding in (each for each in findings if each.sensor in aids):
+        sensor, count = finding.sensor, finding.last + 1 - finding.first
+        first = max(finding.first - REACH, entries.starts[sensor])
+        span = slice(first, min(finding.last + 1 + REACH, entries.starts[sensor + 1]))
+        misses = entries.scaled[span] - context.expected.local[sensor, entries.cells[span]]
+        before, during, after = np.split(
+            misses, [finding.first - first, finding.first - first + count]
+        )
+        own = (row_means(during) - row_means(np.append(before, after))) * context.habits.spread[
+            sensor
+        ]
+        finding.companion = aids[sensor]
+        finding.own_share = float(np.clip(own / (finding.mean(MISS) or np.inf), 0, 1))
+
+
+def settle_disputes(findings: Mapping[str, Mapping[str, list[Finding]]]) -> None:
+    """Two variables that part company are both accused; withdraw the weaker accusation.
+
+    ``findings`` are by variable and then by sensor.
+    """
+
+    def strength(finding: Finding) -> float:
+        return 2 if finding.mark > Mark.WRONG else finding.mean(SCORE) + finding.own_share / 2
+
+    for by_sensor in findings.values():
+        for sensor, own in by_sensor.items():
+            for finding in (each for each in own if each.companion and each.mark == Mark.WRONG):
+                if any(
+                    rival.mark >= Mark.WRONG
+                    and min(rival.end, finding.end) - max(rival.start, finding.start)
+                    >= (finding.end - finding.start) / 2
+                    and strength(rival) > strength(finding) + 0.05
+                    for rival in findings[finding.companion].get(sensor, ())
+                ):
+                    finding.certainty = 0
 
 
 def _at(series: Series, sensor: int, seconds: Floats) -> Floats:

@@ -9,6 +9,7 @@ import polars as pl
 
 from motewatch.core.arrays import Ints
 from motewatch.diagnosis import incidents as make
+from motewatch.diagnosis.companions import settle_disputes
 from motewatch.diagnosis.corroboration import DOUBTFUL, Trace, corroborate
 from motewatch.diagnosis.examination import Examination
 from motewatch.diagnosis.findings import Finding
@@ -17,6 +18,9 @@ from motewatch.diagnosis.incidents import Incident
 from motewatch.diagnosis.schema import KINDS, Flag
 from motewatch.diagnosis.sentences import Narrator
 from motewatch.diagnosis.verdicts import Mark
+
+# An event that has grown for this many readings, and still does, may be a slow lie.
+PASSING = 200
 
 
 def explain(
@@ -35,15 +39,8 @@ def explain(
         start, end = min(each.start for each in group), max(each.end for each in group)
         span = start / narrator.per_second, end / narrator.per_second
         grounds, doubted = corroborate(narrator.variable, members, span, traces(), doubtful)
-        readings = sum(each.count for each in group)
-        if (
-            not doubted
-            and 2 * sum(each.count for each in group if each.mark == Mark.WRONG) > readings
-        ):
-            grounds, doubted = (
-                "They moved together, but more abruptly than events usually do.",
-                True,
-            )
+        if not doubted and (reason := _unlike_an_event(group, narrator)):
+            grounds, doubted = reason, True
         incidents.append(make.event(group, narrator, grounds, doubted))
         told.update(group)
     for lone in movers:
@@ -64,11 +61,24 @@ def explain(
     return incidents + [make.fault(each, narrator) for each in faults if each not in told]
 
 
+def _unlike_an_event(group: list[Finding], narrator: Narrator) -> str:
+    """Why the course of a joint movement casts doubt on it, if it does."""
+    readings = sum(each.count for each in group)
+    if 2 * sum(each.count for each in group if each.mark == Mark.WRONG) > readings:
+        return "They moved together, but not as events usually come and go."
+    growing = [e for e in group if e.end >= narrator.heard[e.sensor] and e.rate * e.peak > 0]
+    if 2 * sum(each.count for each in growing if each.count >= PASSING) > readings:
+        return "They moved together, but an event passes and this has only grown."
+    return ""
+
+
 def conclude(
     examinations: list[Examination], units: dict[str, str], time: pl.Datetime
 ) -> list[Incident]:
     """Every incident of a scan, worst first and numbered from 1."""
     traces = {each.variable: each.trace for each in examinations if each.trace}
+    if any(finding.companion for each in examinations for finding in each.homes):
+        settle_disputes({each.variable: _by_sensor(each) for each in examinations})
     groups, incidents = count(1), []
     for each in examinations:
         unit = units.get(each.variable, "")
@@ -94,6 +104,13 @@ def conclude(
         for finding in incident.findings:
             finding.incident = number
     return incidents
+
+
+def _by_sensor(examination: Examination) -> dict[str, list[Finding]]:
+    findings = defaultdict(list)
+    for finding in examination.findings:
+        findings[examination.series.sensors[finding.sensor]].append(finding)
+    return findings
 
 
 def _doubtful(examination: Examination) -> dict[str, float]:

@@ -24,12 +24,14 @@ def eras_apart(series: Series, levels: Floats, timeline: Timeline) -> Bools:
     shifted = levels - typical(levels[series.sample[:, ::8]])
     grid = resample(series, shifted, Timeline(timeline.step, timeline.seconds[picks], picks))
     gaps = grid - row_medians(grid.T)
-    apart = _far_off(*_by_era(gaps))
+    offset, alike, scatter = _by_era(gaps)
+    apart = _far_off(offset, alike, scatter)
     if sensors >= 6:
         # Without each site's own bias, a minority that shifts hardly moves the median.
         gaps = grid - row_medians(grid.T - row_medians(gaps))
         low, high = row_quantiles(grid, 0.16, 0.84)
-        apart |= _slipped(*_by_era(gaps), typical(high - low) / 2)
+        slipped = _slipped(*_by_era(gaps), np.abs(offset), typical(high - low) / 2)
+        apart |= slipped & ~(apart & ~slipped).any(axis=1)[:, None]
     return apart
 
 
@@ -50,11 +52,19 @@ def _far_off(offset: Floats, alike: Bools, scatter: float) -> Bools:
     return far
 
 
-def _slipped(offset: Floats, alike: Bools, scatter: float, swing: float) -> Bools:
-    """In a network that keeps close order, long away from the sensor's most common offset."""
+def _slipped(offset: Floats, alike: Bools, scatter: float, distance: Floats, swing: float) -> Bools:
+    """In a network that keeps close order, long away from the sensor's normal offset.
+
+    That is one that it holds for long, early in the record, and at no great ``distance`` from
+    the network.
+    """
     wander = typical(np.abs(offset - row_medians(offset)[:, None])) + scatter / 5
     company = (np.abs(offset[:, :, None] - offset[:, None, :]) <= 1.5 * wander).sum(axis=2)
-    usual = np.take_along_axis(offset, company.argmax(axis=1)[:, None], axis=1)
+    merit = (
+        company / 8 - np.arange(ERAS) / 12 - distance / (2 * typical(distance) + scatter + 1e-30)
+    )
+    best = np.where(company >= ERAS / 5, merit, -np.inf).argmax(axis=1)
+    usual = np.take_along_axis(offset, best[:, None], axis=1)
     steady = (alike.sum(axis=1) >= 0.85 * ERAS) & (company.max(axis=1) >= ERAS / 3)
     close_order = wander < 0.1 * swing
     return _lasting(close_order & steady[:, None] & (np.abs(offset - usual) > 5 * wander), 4)

@@ -205,7 +205,8 @@ def _describe(
             row[30] = value * per_reach
             for index in range(len(fixed)):
                 row[31 + index] = fixed[index]
-            out[at - first] = local
+            # A pair who disagree each stand in for the other, so go by the partner as it read.
+            out[at - first] = wide if len(context.grid) == 2 else local
         last_move = value - last_value
         last_value, last_local, last_wide = value, local, wide
 

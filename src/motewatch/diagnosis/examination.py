@@ -9,12 +9,12 @@ import polars as pl
 from motewatch.core.arrays import Floats, Ints
 from motewatch.diagnosis.classifier import classify
 from motewatch.diagnosis.clocks import wrong_clocks
-from motewatch.diagnosis.companions import find_companions, learn_with, weigh_companions
+from motewatch.diagnosis.companions import find_companions, learn_with, note_companions
 from motewatch.diagnosis.copies import find_copies, shared_feeds
 from motewatch.diagnosis.corroboration import Trace
 from motewatch.diagnosis.dropouts import Silence, find_silences, patience, stray_steps
 from motewatch.diagnosis.estimates import best_estimates, undo_shifts
-from motewatch.diagnosis.findings import Finding, blame_run_ups, join, stretches
+from motewatch.diagnosis.findings import Finding, blame_run_ups, fold_fringes, join, stretches
 from motewatch.diagnosis.levels import to_levels
 from motewatch.diagnosis.methods import published_chances
 from motewatch.diagnosis.model import learn
@@ -108,8 +108,8 @@ def examine(
         if piece.mark == Mark.CLOCK:
             piece.lag = lags[piece.sensor]
     blame_run_ups(pieces)
-    homes = join(pieces, {})
-    weigh_companions(list(dict.fromkeys(homes)), companions, unaided)
+    homes = fold_fringes(join(pieces, {}))
+    note_companions(list(dict.fromkeys(homes)), companions, unaided)
     expected = best_estimates(levels, comparison, chances, verdicts, quantity)
     if quantity.kind == "level":
         undo_shifts(series, homes, marked, numbers, expected)

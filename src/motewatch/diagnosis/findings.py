@@ -35,7 +35,8 @@ class Finding:
     ``peak`` is the largest miss, ``value`` what was read then, ``scale`` the usual miss and
     ``swing`` how far healthy readings go from their centre.
     A copy is of ``source``, ``lag`` seconds earlier; a wrong clock is ``lag`` seconds ahead.
-    ``companion`` is another variable of the sensor that it was compared with.
+    ``companion`` is another variable of the sensor that it was compared with, and
+    ``own_share`` how much of the miss shows in the sensor's own history too.
     """
 
     sensor: int
@@ -55,6 +56,7 @@ class Finding:
     source: int = -1
     lag: float = 0.0
     companion: str = ""
+    own_share: float = 1.0
     incident: int = 0
 
     def mean(self, column: int) -> float:
@@ -211,6 +213,28 @@ def join(findings: list[Finding], latest: dict[tuple[int, int], Finding]) -> lis
             latest[key] = finding
         homes.append(latest[key])
     return homes
+
+
+def fold_fringes(homes: list[Finding]) -> list[Finding]:
+    """Let a certain fault take over the classifier's short findings at its edges or within it."""
+    certain, hosts = defaultdict(list), {}
+    for finding in dict.fromkeys(homes):
+        if finding.mark > Mark.WRONG:
+            certain[finding.sensor].append(finding)
+    for fringe in dict.fromkeys(homes):
+        for host in certain.get(fringe.sensor, ()) if fringe.mark == Mark.WRONG else ():
+            touches = fringe.first - 2 <= host.last and host.first <= fringe.last + 2
+            if touches and fringe.count <= host.count / 4:
+                host.first, host.start = (
+                    min(host.first, fringe.first),
+                    min(host.start, fringe.start),
+                )
+                host.last, host.end = max(host.last, fringe.last), max(host.end, fringe.end)
+                host.sums = [total * (1 + fringe.count / host.count) for total in host.sums]
+                host.sums[COUNT] = round(host.sums[COUNT])
+                hosts[fringe] = host
+                break
+    return [hosts.get(home, home) for home in homes]
 
 
 def _witnesses(comparison: Comparison, sensors: Ints, first: Ints, last: Ints) -> list[list[int]]:

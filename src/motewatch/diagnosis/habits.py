@@ -181,7 +181,9 @@ def _natural(
     near = (np.abs(values - bound[:, None]) <= spread[:, None]) & ~resting
     reachable = (np.abs(bound - centre) < 3 * spread) | (near.mean(axis=1) > 0.02)
     # One long rest on a round number is natural too, if that is where the others end as well.
-    shared_end = np.array([np.abs(bound - end) <= spread for end in (0, 100)]).mean(axis=1) >= 0.5
+    shared_end = (
+        np.array([np.abs(bound - end) <= 0.3 * spread for end in (0, 100)]).mean(axis=1) >= 0.5
+    )
     round_number = ((bound == 0) & shared_end[0]) | ((bound == 100) & shared_end[1])
     natural = reachable & ((visits >= 4) | round_number)
     # Rain may never fall on one gauge, and a lamp is either off or far from zero.

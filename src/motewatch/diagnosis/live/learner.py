@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewatch.core.arrays import Bools, Floats
+from motewatch.core.robust import row_means
 from motewatch.diagnosis.dropouts import patience
 from motewatch.diagnosis.levels import to_levels
 from motewatch.diagnosis.model import Model, learn
@@ -67,5 +68,6 @@ def relearn(
     expected = comparison.context.expected
     usual = np.where(expected.departed[at], 0, comparison.context.grid[at] - expected.local[at])
     fresh = ~lasting & (flagged[recent].mean(axis=1) <= TOLERATED)
-    spare[fresh] = np.nan_to_num(usual * model.habits.spread[:, None])[fresh]
+    usual = np.nan_to_num(usual - row_means(usual)[:, None])
+    spare[fresh] = (usual * model.habits.spread[:, None])[fresh]
     return Learnt(model, patience(series, quantity.on_change), wrong, spare)
