@@ -2,7 +2,7 @@
 
     python training/fit.py        # needs PyTorch
 
-The model here is the differentiable twin of ``motewatch.diagnosis.classifier``.
+The model here is the differentiable twin of ``motewatch.diagnosis.layers``.
 """
 
 import argparse
@@ -16,8 +16,8 @@ from mishaps import CLASSES
 from torch import nn
 
 from motewatch.diagnosis.evidence import WIDTH
+from motewatch.diagnosis.layers import HIDDEN, MEMORY
 
-HIDDEN, MEMORY = 32, 16
 DIRECTIONS = (1, 1, -1, -1)
 BATCH, LENGTH = 12, 1024
 WEIGHTS = Path(__file__).parents[1] / "src/motewatch/diagnosis/classifier.npz"

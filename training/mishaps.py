@@ -3,7 +3,7 @@
 import numpy as np
 from worlds import between, lag, wander
 
-CLASSES = ("healthy", "event", "spike", "stuck", "offset", "drift", "noise", "astray")
+from motewatch.diagnosis.classifier import CLASSES
 
 
 def units(values):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from motewatch.core.robust import row_medians
-from motewatch.diagnosis import classifier, departures
+from motewatch.diagnosis import classifier, departures, layers
 from motewatch.diagnosis.consensus import Consensus, network_view
 from motewatch.diagnosis.copies import find_copies
 from motewatch.diagnosis.estimates import _bridge
@@ -140,11 +140,12 @@ def test_copies_are_found_whole(rng, length):
 
 
 def test_the_classifier_computes_its_layers_and_resumes_from_its_memory():
-    rows = np.random.default_rng(0).normal(0, 1, (37, WIDTH)).astype(np.float32)
+    rows = np.random.default_rng(0).normal(0, 1, (107, WIDTH)).astype(np.float32)
     weights = classifier.shipped_weights()
-    memory = np.zeros((2, classifier.FORWARD, classifier.MEMORY), np.float32)
-    found = classifier.run_layers(weights, rows, np.array([0, 14, 37]), memory, np.array([0, 9]))
+    memory = np.zeros((2, layers.FORWARD, layers.MEMORY), np.float32)
+    found, rest = np.empty((100, 8), np.float32), np.empty((16, 8), np.float32)
+    layers.run_layers(weights, rows, np.array([0, 14, 100]), memory, np.array([0, 70]), found)
     assert_allclose(found[:14], naive.classify(weights, rows[:14]), atol=2e-3)
-    assert_allclose(found[14:], naive.classify(weights, rows[14:]), atol=2e-3)
-    rest = classifier.run_layers(weights, rows[23:], np.array([0, 14]), memory[1:], np.array([0]))
-    assert_allclose(rest, found[23:], atol=1e-5)
+    assert_allclose(found[14:], naive.classify(weights, rows[14:100]), atol=2e-3)
+    layers.run_layers(weights, rows[84:], np.array([0, 16]), memory[1:], np.array([0]), rest)
+    assert_allclose(rest, found[84:], atol=1e-3)

@@ -5,7 +5,7 @@ import numpy as np
 from llvmlite import ir
 
 from motewatch.core.arrays import Array, Ints
-from motewatch.neighbors.emit import INT32, INT64, Emitter, Value, emitted
+from motewatch.core.vectors import INT32, INT64, Emitter, Value, emitted
 
 ROW_BITS = 2**32 - 1
 EMPTY = 0x7FF << 52  # The key of infinity.

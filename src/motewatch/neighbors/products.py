@@ -13,7 +13,7 @@ from llvmlite import ir
 from motewatch.core.arrays import Floats, Ints
 from motewatch.core.kernel import kernel
 from motewatch.core.threads import spans, thread_map
-from motewatch.neighbors.emit import INT32, INT64, Emitter, Value, emitted
+from motewatch.core.vectors import INT32, INT64, Emitter, Value, emitted
 from motewatch.neighbors.projection import CELLS_PER_TASK
 from motewatch.neighbors.tiles import LANES, aligned
 from motewatch.neighbors.tree import Tiles

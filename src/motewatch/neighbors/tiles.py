@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 
 from motewatch.core.arrays import Array, Floats, Ints
-from motewatch.neighbors.emit import INT32, INT64, Emitter, Value, emitted
+from motewatch.core.vectors import INT32, INT64, Emitter, Value, emitted
 from motewatch.neighbors.metrics import CHEBYSHEV, MANHATTAN
 
 LANES = 16

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from motewatch.core.arrays import Array, Bools, Floats, Ints
-from motewatch.diagnosis.classifier import FORWARD, MEMORY
 from motewatch.diagnosis.conclusions import settle
 from motewatch.diagnosis.corroboration import DOUBTFUL, Trace
 from motewatch.diagnosis.findings import stretches
+from motewatch.diagnosis.layers import FORWARD, MEMORY
 from motewatch.diagnosis.live.history import History
 from motewatch.diagnosis.live.learner import Learnt, relearn
 from motewatch.diagnosis.live.ledger import Journal, Ledger

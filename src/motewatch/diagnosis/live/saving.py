@@ -6,7 +6,7 @@ from typing import Any, get_type_hints
 import numpy as np
 
 from motewatch.core.arrays import Array
-from motewatch.diagnosis.classifier import FORWARD, MEMORY
+from motewatch.diagnosis.layers import FORWARD, MEMORY
 from motewatch.diagnosis.live.channel import Channel
 from motewatch.diagnosis.live.learner import SPARE, Learnt
 from motewatch.diagnosis.peers import PEERS
