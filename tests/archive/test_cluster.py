@@ -4,15 +4,17 @@ import socket
 import sys
 from concurrent.futures import Executor
 
+import numpy as np
 import polars as pl
 import psutil
 import pytest
 from polars.testing import assert_frame_equal
 
-from motewatch import InputError
+from motewatch import InputError, rank
 from motewatch.api.archive import scan_archive
 from motewatch.core import cluster as clusters
 from motewatch.core.cluster import local_cluster, open_cluster
+from motewatch.detectors import PartitionLOF
 from motewatch.readings.generate import generate_network
 
 
@@ -90,3 +92,14 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(InputError, match=r"motewatch\[cluster\]"), open_cluster("local"):
         pass
+
+
+def test_partition_lof_ranks_the_same_on_a_cluster(cluster):
+    table = np.random.default_rng(0).normal(size=(600, 3))
+    how = {"top": 0, "detector": PartitionLOF(5, part_size=200, n_rounds=2)}
+    tasks = cluster.scheduler.n_tasks
+    there = rank(table, cluster=cluster.scheduler_address, **how)
+    assert cluster.scheduler.n_tasks > tasks
+    assert_frame_equal(there.rows, rank(table, **how).rows, check_exact=True)
+    with pytest.raises(InputError, match="add --detector partition-lof"):
+        rank(table, cluster="local")

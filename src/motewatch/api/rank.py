@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from motewatch.api.rank_columns import Measurements, find_column, measurements
+from motewatch.core.cluster import open_cluster
 from motewatch.core.errors import InputError
 from motewatch.core.output import staged, write_csv
 from motewatch.detectors.base import Detector
@@ -112,6 +114,7 @@ def rank(
     keep: Sequence[str] = (),
     max_subspaces: int | None = None,
     device: str = "cpu",
+    cluster: str | Executor | None = None,
     options: ReadOptions | None = None,
 ) -> Ranking:
     """Rank every row of a table, and explain the ``top`` ones.
@@ -127,6 +130,7 @@ def rank(
     keep : numeric columns to use although they look like ids.
     max_subspaces : how many subspaces to search; by default fewer as the table grows.
     device : where neighbours are searched, "cpu" or "cuda".
+    cluster : a Dask scheduler's address, "local" or an executor, for `PartitionLOF` to search on.
     options : how to read a file.
 
     Examples
@@ -137,6 +141,8 @@ def rank(
     (7, ['x', 'y'])
     """
     scorer = None if detector is None else make_detector(detector, device)
+    if cluster is not None and (scorer is None or "executor" not in scorer.get_params()):
+        raise InputError("only partition-lof runs on a cluster; add --detector partition-lof")
     explainer = Explainer(top, max_subspaces=max_subspaces, detector=scorer, device=device)
     if isinstance(table, np.ndarray):
         if table.ndim not in (1, 2) or not table.size:
@@ -153,7 +159,10 @@ def rank(
         ignore.append(classes.name)
         notes.append(_class_note(classes))
     used = measurements(frame, ignore, [keep] if isinstance(keep, str) else keep)
-    ranking = rank_measurements(used, explainer, classes, Wording())
+    with open_cluster(cluster) as executor:
+        if scorer is not None and executor is not None:
+            scorer.set_params(executor=executor)
+        ranking = rank_measurements(used, explainer, classes, Wording())
     return replace(ranking, notes=notes + ranking.notes, paths=tuple(read.paths))
 
 

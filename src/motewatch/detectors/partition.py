@@ -1,9 +1,13 @@
 """LOF from neighbours found within random parts of the table."""
 
+from concurrent.futures import Executor
+from typing import Self
+
 import numpy as np
 from sklearn.utils import check_random_state
 
 from motewatch.core.arrays import Floats, Ints
+from motewatch.core.cluster import run_all
 from motewatch.core.kernel import kernel, summing_kernel
 from motewatch.core.threads import thread_map
 from motewatch.detectors.base import NeighborDetector, check_choice, check_count
@@ -35,6 +39,7 @@ class PartitionLOF(NeighborDetector):
     n_refined : with "merge", this many of the oddest rows, and their neighbours, are then
         searched exactly.
     random_state : the seed of the splits.
+    executor : where the parts are searched, such as a Dask client's; by default on threads here.
     metric, device, contamination : as for `KNN`. The device serves the exact searches.
 
     Examples
@@ -52,6 +57,7 @@ class PartitionLOF(NeighborDetector):
         combination: str = "merge",
         n_refined: int = 300,
         random_state: int | None = 0,
+        executor: Executor | None = None,
         metric: str = "euclidean",
         device: str = "cpu",
         contamination: float | str = "auto",
@@ -62,6 +68,11 @@ class PartitionLOF(NeighborDetector):
         self.combination = combination
         self.n_refined = n_refined
         self.random_state = random_state
+        self.executor = executor
+
+    def __sklearn_clone__(self) -> Self:
+        # An executor cannot be copied, and the other parameters are plain values.
+        return type(self)(**self.get_params())
 
     def _fit(self, X: Floats) -> Floats:
         check_choice("combination", self.combination, "merge", "min", "mean")
@@ -80,7 +91,7 @@ class PartitionLOF(NeighborDetector):
             lists = merged
             if self.combination != "merge":
                 lists = (np.full_like(merged[0], np.inf), np.full_like(merged[1], len(rows)))
-            thread_map(lambda part, lists=lists: self._search_part(part, lists), parts)  # type: ignore[misc]
+            self._search_parts(parts, lists)
             if self.combination != "merge":
                 each_round.append(self._local_factors(lists).fitted)
                 everyone = np.arange(len(rows))
@@ -93,11 +104,18 @@ class PartitionLOF(NeighborDetector):
             self._refine(merged, refined)
         return self._factors.fitted[groups]
 
-    def _search_part(self, part: Ints, lists: tuple[Floats, Ints]) -> None:
-        whole = self.index_.table
-        table = Table(whole.rows.take(part, axis=0), whole.largest, whole.metric, "cpu")
-        found = Search(table, lists[0].shape[1], None)
-        _merge(*lists, part, found.distances, found.indices, part)
+    def _search_parts(self, parts: list[Ints], lists: tuple[Floats, Ints]) -> None:
+        whole, k = self.index_.table, lists[0].shape[1]
+
+        def job(part: Ints) -> tuple[Table, int]:
+            return Table(whole.rows.take(part, axis=0), whole.largest, whole.metric, "cpu"), k
+
+        if self.executor is None:
+            thread_map(lambda part: _merge(*lists, part, *_search(*job(part)), part), parts)
+            return
+        found = run_all(self.executor, _search, map(job, parts))
+        for part, (distances, indices) in zip(parts, found, strict=True):
+            _merge(*lists, part, distances, indices, part)
 
     def _refine(self, lists: tuple[Floats, Ints], count: int) -> None:
         """Make exact the lists of the oddest rows, then of their neighbours."""
@@ -129,6 +147,11 @@ class PartitionLOF(NeighborDetector):
 
     def _threshold(self, scores: Floats) -> float:
         return ratio_threshold(scores)
+
+
+def _search(table: Table, k: int) -> tuple[Floats, Ints]:
+    found = Search(table, k, None)
+    return found.distances, found.indices
 
 
 def split_rows(rows: Floats, k: int, size: int, seed: int) -> list[Ints]:

@@ -40,6 +40,10 @@ def command(
     device: Annotated[
         str, typer.Option(metavar="cpu|cuda", help="Where to search for neighbours.")
     ] = "cpu",
+    cluster: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS|local", help="Run partition-lof on a Dask cluster."),
+    ] = None,
     graph: Annotated[
         bool, typer.Option("--graph", help="FILE lists links: rank the nodes, or the snapshots.")
     ] = False,
@@ -71,7 +75,11 @@ def command(
         return {name: value for name, value in values.items() if value is not None}
 
     for_tables = given(
-        class_column=class_column, ignore=ignore, keep=keep, max_subspaces=max_subspaces
+        cluster=cluster,
+        class_column=class_column,
+        ignore=ignore,
+        keep=keep,
+        max_subspaces=max_subspaces,
     )
     for_graphs = given(
         nodes=nodes,
