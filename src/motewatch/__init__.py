@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from motewatch.api.evaluate import evaluate
     from motewatch.api.monitor import Monitor
     from motewatch.api.rank import rank
+    from motewatch.api.rank_graph import rank_graph
     from motewatch.api.result import ScanResult
     from motewatch.api.scan import scan
     from motewatch.api.simulate import simulate
@@ -22,6 +23,7 @@ __all__ = [
     "evaluate",
     "limit_threads",
     "rank",
+    "rank_graph",
     "scan",
     "simulate",
 ]
@@ -33,6 +35,7 @@ _HOMES = {
     "evaluate": "api.evaluate",
     "limit_threads": "core.threads",
     "rank": "api.rank",
+    "rank_graph": "api.rank_graph",
     "scan": "api.scan",
     "simulate": "api.simulate",
 }

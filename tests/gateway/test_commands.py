@@ -44,18 +44,16 @@ def test_the_live_demo_judges_its_fleet(tmp_path):
         assert demo.process.wait() == 0
 
 
-def test_other_settings_for_a_store_are_refused_and_not_passed_over(store, tmp_path):
+def test_a_store_keeps_its_settings_until_others_are_given(store, tmp_path):
     config = tmp_path / "settings.toml"
-    config.write_text("sensitivity = 2")
-    for given in (config, config, None):
+    for turn, (given, most) in enumerate([(config, -5), (None, 99), (config, 99)]):
+        config.write_text(f"[variables.temperature]\nmax = {most}")
         with gateway(store, config=given) as web:
-            assert web.status()["status"] == "ok"
-    config.write_text("sensitivity = 3")
-    with (
-        pytest.raises(InputError, match="begun with other settings"),
-        gateway(store, config=config),
-    ):
-        pass
+            web.post(fleet(range(100 * turn, 100 * turn + 100)))
+            web.settle()
+    impossible = read_store(store).readings.sort("time")["kind"].eq_missing("impossible")
+    assert impossible[:1100].all()
+    assert not impossible[1200:].any()
 
 
 def test_addresses_are_read_as_operators_type_them():

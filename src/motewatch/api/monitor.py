@@ -13,7 +13,8 @@ from motewatch.core.state import Place, load_state, save_state
 from motewatch.diagnosis.corroboration import Trace
 from motewatch.diagnosis.incidents import Incident, incident_frame
 from motewatch.diagnosis.live import saving
-from motewatch.diagnosis.live.channel import NO_KIND, Channel, Rows
+from motewatch.diagnosis.live.channel import Channel
+from motewatch.diagnosis.live.late import NO_KIND, Rows
 from motewatch.diagnosis.live.ledger import Journal
 from motewatch.diagnosis.schema import Flag, readings_schema, verdict_columns
 from motewatch.diagnosis.settings import Config, load_settings
@@ -107,6 +108,12 @@ class Monitor:
         return frame.with_columns(
             open=pl.Series([is_open for _, is_open in changes], dtype=pl.Boolean)
         )
+
+    def configure(self, config: Config) -> None:
+        """Go by other settings from now on. The model is learnt anew from the history."""
+        self._settings = load_settings(config)
+        for variable, channel in self._channels.items():
+            channel.restate(self._settings.of(variable))
 
     def save(self, path: Place) -> None:
         """Store everything, the waiting readings too, in a file or a binary stream."""

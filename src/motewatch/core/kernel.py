@@ -1,8 +1,8 @@
 """How hot loops are compiled.
 
 Kernels are serial and release the GIL; `motewatch.core.threads` spreads them over cores.
-Numba's cache does not notice an edited callee in another file, so kernels that call each
-other share a module.
+Numba's cache does not notice an edited callee in another file. Kernels that call each other
+share a module where they can; after editing one that does not, delete the ``.nbi`` files.
 """
 
 from collections.abc import Callable, Iterator

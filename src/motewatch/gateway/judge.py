@@ -13,6 +13,7 @@ import numpy as np
 from motewatch.api.monitor import Monitor
 from motewatch.core.arrays import Array
 from motewatch.diagnosis.schema import FLAGGED
+from motewatch.diagnosis.settings import Config
 from motewatch.gateway.clock import FleetClock
 from motewatch.gateway.records import READING, VERDICT, Names, plain_rows, unjudged, unpack
 from motewatch.gateway.replay import advance, next_entries, restore
@@ -92,6 +93,11 @@ class Judge:
             self._steps >= CHECKPOINT_STEPS or self._work_seconds >= CHECKPOINT_SECONDS
         )
         return step.readings
+
+    def configure(self, config: Config) -> None:
+        """Change the monitor's settings. They are saved at once, so no replay runs under others."""
+        self._monitor.configure(config)
+        self.checkpoint()
 
     def checkpoint(self) -> None:
         """Save the monitor, and forget the steps that led to it."""

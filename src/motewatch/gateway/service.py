@@ -1,6 +1,5 @@
 """A running gateway: its threads, and how it says whether it is well."""
 
-import json
 import logging
 import secrets
 import sqlite3
@@ -8,13 +7,10 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
 from datetime import timedelta
 from typing import Any, Self
 
 from motewatch.api.monitor import Monitor
-from motewatch.core.errors import InputError
-from motewatch.diagnosis.settings import load_settings
 from motewatch.gateway.alerts import Courier, Sink, ToTopic, to_terminal, to_webhook
 from motewatch.gateway.intake import Intake, waiting_readings
 from motewatch.gateway.judge import Judge
@@ -75,7 +71,6 @@ class Gateway:
                 self.intake = Intake(self.store, waiting_readings(db), ReadOptions(timezone=zone))
                 name = settings.client_id or get_setting(db, "client") or _new_client_id()
                 put_setting(db, "client", name)
-                _pin_config(db, settings)
                 if positions is not None:
                     put_setting(db, "positions", positions.to_dict(as_series=False))
                 self._subscriber = self._subscribe(db, name)
@@ -83,6 +78,8 @@ class Gateway:
                 sinks["topic"] = ToTopic(*place, f"{name}out")
             self._couriers = [Courier(self.store, *sink) for sink in sinks.items()]
             self._judge = Judge(self.store, fresh)
+            if settings.config is not None:
+                self._judge.configure(settings.config)
             undo.pop_all()
 
     def _subscribe(self, db: sqlite3.Connection, name: str) -> Subscriber | None:
@@ -166,18 +163,6 @@ class Gateway:
             "open_incidents": is_open,
             "undelivered": max(max(last_alert - each.delivered, 0) for each in self._couriers),
         }
-
-
-def _pin_config(db: sqlite3.Connection, settings: Settings) -> None:
-    """A store's monitor keeps the settings that it began with, so refuse to pass over others."""
-    given = json.dumps(asdict(load_settings(settings.config)), sort_keys=True)
-    if db.execute("SELECT 1 FROM checkpoint").fetchone() is None:
-        put_setting(db, "config", given)
-    elif settings.config is not None and given != get_setting(db, "config"):
-        raise InputError(
-            f"{settings.config}: the store {settings.store} was begun with other settings; "
-            "leave out --config to keep those, or begin a new store"
-        )
 
 
 def _new_client_id() -> str:

@@ -47,7 +47,7 @@ def lay_timeline(series: Series, step: float | None = None, floored: bool = Fals
 
     If ``floored``, steps are counted from 1970 and an entry goes to the last one at or before it.
     """
-    step = step or float(np.quantile(series.intervals, 0.5, method="lower"))
+    step = step or series.usual_interval
     busiest = series.span(int(series.counts.argmax()))
     origin = 0.0 if floored else series.seconds[(busiest.start + busiest.stop) // 2]
     while True:

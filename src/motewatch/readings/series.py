@@ -66,6 +66,11 @@ class Series:
         known = np.isfinite(own)
         return np.where(known, own, np.median(own[known]) if known.any() else 1.0)
 
+    @property
+    def usual_interval(self) -> float:
+        """The middle one of the sensors' intervals."""
+        return float(np.sort(self.intervals)[(len(self.sensors) - 1) // 2])
+
 
 @dataclass(frozen=True)
 class Placement:

@@ -5,52 +5,47 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import polars as pl
 
-from motewatch.core.arrays import Array, Bools, Floats, Ints
+from motewatch.core.arrays import Bools, Floats, Ints
 from motewatch.diagnosis.conclusions import settle
 from motewatch.diagnosis.corroboration import DOUBTFUL, Trace
 from motewatch.diagnosis.findings import stretches
 from motewatch.diagnosis.layers import FORWARD, MEMORY
 from motewatch.diagnosis.live.history import History
+from motewatch.diagnosis.live.late import NO_KIND, Rows, by_closest, unchecked
 from motewatch.diagnosis.live.learner import Learnt, relearn
 from motewatch.diagnosis.live.ledger import Journal, Ledger
-from motewatch.diagnosis.live.pace import LOOK_AHEAD, NEAR, far, keeps_time, network_time
+from motewatch.diagnosis.live.pace import LOOK_AHEAD, NEAR, Pace
 from motewatch.diagnosis.live.window import Window, cut, judge, open_window
 from motewatch.diagnosis.quantity import Quantity, impossible, recognise, unknown_quantity
 from motewatch.diagnosis.schema import KINDS, Flag
 from motewatch.diagnosis.sentences import Narrator
 from motewatch.diagnosis.settings import Stated
-from motewatch.diagnosis.verdicts import WARM_UP, Mark
-from motewatch.readings.series import TICKS_PER_SECOND, positions_of
+from motewatch.diagnosis.verdicts import FEWEST, WARM_UP
+from motewatch.readings.series import TICKS_PER_SECOND, Series, positions_of
 
-Rows = dict[str, Array]
 Traces = Callable[[], Mapping[str, Trace]]
 
 # Readings remembered for each sensor: about BUDGET in all, but within these bounds.
-SHORTEST, LONGEST, BUDGET = 256, 4096, 1_000_000
+SHORTEST, LONGEST, BUDGET = 256, 4096, 500_000
 # Decided steps that are compared again, as the setting for the next ones.
 CONTEXT = 24
-NO_KIND = len(KINDS)
 ANSWERED = ("ticks", "value", "expected", "score", "flag", "kind", "incident")
+ALL = 2**62
 
 
 class Channel:
-    """``now`` is the network's time. ``alive`` is when each sensor was last heard, by that time.
-
-    ``arrivals`` counts the readings taken, and ``heard`` what that was at each sensor's latest.
-    """
+    """The history, model and open incidents of one variable."""
 
     def __init__(self, variable: str, time: pl.Datetime, stated: Stated, journal: Journal) -> None:
         self.variable, self.time, self.stated, self.unit = variable, time, stated, ""
         self.per_second = TICKS_PER_SECOND[time.time_unit]
         self.sensors: list[str] = []
         self.numbers: dict[str, int] = {}
-        self.history, self.ledger = History(), Ledger(journal)
+        self.history, self.pace, self.ledger = History(), Pace(), Ledger(journal)
         self.quantity: Quantity = unknown_quantity(stated)
         self.learnt: Learnt | None = None
+        self.learnt_at = 0
         self.memory = np.zeros((0, FORWARD, MEMORY), np.float32)
-        self.alive, self.heard = np.zeros(0), np.zeros(0, np.int64)
-        self.now, self.step = -np.inf, 1.0
-        self.arrivals = self.learnt_at = 0
 
     @property
     def depth(self) -> int:
@@ -64,98 +59,85 @@ class Channel:
             self.sensors.append(name)
         return self.numbers[name]
 
+    def restate(self, stated: Stated) -> None:
+        """Go by other settings from now on."""
+        if stated != self.stated:
+            self.stated, self.quantity, self.learnt = stated, unknown_quantity(stated), None
+
     def take(
         self, sensors: Ints, ticks: Ints, values: Floats, positions: pl.DataFrame | None
     ) -> list[Rows]:
         """Queue readings, in time order and none NaN. Answers those that cannot wait their turn."""
-        history, more = self.history, np.bincount(sensors, minlength=len(self.sensors))
-        history.reserve(more)
-        if joined := len(more) - len(self.alive):
-            self.alive, self.heard = (
-                np.pad(self.alive, (0, joined)),
-                np.pad(self.heard, (0, joined)),
-            )
+        history, sent = self.history, np.bincount(sensors, minlength=len(self.sensors))
+        history.reserve(sent)
+        if joined := len(sent) - len(self.memory):
             self.memory = np.pad(self.memory, ((0, joined), (0, 0), (0, 0)))
-        newest = np.zeros(len(more), np.int64)
+        newest = np.zeros(len(sent), np.int64)
         newest[sensors] = ticks
-        answers = self._rewind(newest, more > 0)
+        answers = self._rewind(newest, sent > 0)
         closest = history.admit(sensors, ticks, values)
-        late = closest >= 0
-        if late.any():
-            answers.append(
-                self._answer_late(sensors[late], ticks[late], values[late], closest[late])
-            )
-        self.arrivals += len(sensors)
-        self.heard[more > 0] = self.arrivals
-        self._keep_time(more > 0)
+        if (late := closest >= 0).any():
+            answers.append(self._late(sensors[late], ticks[late], values[late], closest[late]))
+        if self.learnt is None:
+            self.pace.step = float(np.median(self._cut(history.counts - 16)[0].intervals))
+        self.pace.advance(history.last / self.per_second, sent, history.decided < history.counts)
         self._learn_if_due(positions)
         return answers
 
-    def decide(self, traces: Traces, now: float = -np.inf) -> Rows:
-        """The verdicts that are due by the network's time, or by ``now`` if that is later."""
-        history, last = self.history, self.history.last / self.per_second
-        clock = np.where(keeps_time(last, self.now, self.step), max(self.now, now), last)
-        idle = (self.arrivals - self.heard > NEAR * len(last)) | (
-            now - self.alive > NEAR * self.step
-        )
-        horizon = np.where(idle, last, np.minimum(clock - (LOOK_AHEAD - 0.01) * self.step, last))
-        due = np.where(horizon >= last, history.counts, history.until(self._ticks(horizon)))
-        due = np.maximum(due, history.decided)
+    def decide(self, traces: Traces, wall: float = -np.inf) -> Rows:
+        """The verdicts that are due by the network's time, or by ``wall`` if that is later."""
+        history, pace, learnt = self.history, self.pace, self.learnt
+        last = history.last / self.per_second
+        due = np.maximum(history.until(self._ticks(pace.horizons(last, wall))), history.decided)
         places = history.places(history.decided, due)
         self._leave_unchecked(places)
-        if self.learnt is not None and (due > history.decided)[: len(self.learnt.waits)].any():
-            self._judge(self.learnt, due, traces)
+        if learnt is not None and (due > history.decided)[: len(learnt.waits)].any():
+            self._judge(learnt, due, traces)
         history.decided = due
-        self.ledger.expire(
-            np.where(now - self.alive > far(self.step), 2**62, history.dropped + due)
-            if now < np.inf
-            else history.dropped + due
-        )
-        if self.learnt is not None:
-            known, moment = (
-                len(self.learnt.waits),
-                self.now if now == np.inf else max(self.now, now),
-            )
-            intervals = self.learnt.model.habits.interval
-            waits = np.where(self.learnt.model.habits.count >= 12, self.learnt.waits, np.inf)
-            self.ledger.watch_silences(
-                moment, self.alive[:known], last, waits, intervals, self._narrator
-            )
+        now = pace.now if wall == np.inf else max(pace.now, wall)
+        gone = now - pace.alive > pace.far
+        self.ledger.expire(np.where(gone, ALL, history.dropped + due), self._narrator)
+        if learnt is not None:
+            habits = learnt.model.habits
+            waits = np.where(habits.count >= FEWEST, learnt.waits, np.inf)
+            alive = pace.alive[: len(waits)]
+            self.ledger.watch_silences(now, alive, last, waits, habits.interval, self._narrator)
         return self._rows(places)
 
     def trace(self) -> Trace | None:
         """The recent past, for judging another variable's event."""
         if self.learnt is None:
             return None
-        window = self._window(self.learnt, self._since(self.now - SHORTEST * self.step))
+        window = self._window(self.learnt, self._since(self.pace.now - SHORTEST * self.pace.step))
         entries, context, _ = window.comparison
         return Trace.of(window.series.sensors, entries.clock, context)
 
     def _ticks(self, seconds: Floats) -> Ints:
-        return np.clip(seconds * self.per_second, -9e18, 9e18).astype(np.int64)
+        return np.clip(seconds * self.per_second, -9.2e18, 9.2e18).astype(np.int64)
 
     def _since(self, seconds: float) -> Ints:
-        """Where each sensor's readings after a time begin; at most the history's depth back."""
+        """Where each sensor's readings after a time begin."""
         history = self.history
         first = history.until(self._ticks(np.full(len(history.counts), seconds)))
         # A clock that is years ahead would otherwise bring its whole history along.
-        ahead = history.last / self.per_second > self.now + far(self.step)
+        ahead = history.last / self.per_second > self.pace.now + self.pace.far
         return np.where(ahead, np.maximum(history.decided - CONTEXT, 0), first)
 
-    def _window(self, learnt: Learnt, first: Ints) -> Window:
-        first = np.minimum(
-            first, np.where(np.arange(len(first)) == 0, self.history.counts - 1, first)
+    def _cut(self, first: Ints) -> tuple[Series, Ints]:
+        return cut(
+            self.history, self.sensors, np.maximum(first, 0), self.history.counts, self.per_second
         )
+
+    def _window(self, learnt: Learnt, first: Ints) -> Window:
+        first[0] = min(first[0], self.history.counts[0] - 1)  # So that it is never empty.
         return open_window(
             self.history, self.sensors, first, self.per_second, learnt.model, self.quantity
         )
 
-    def _narrator(self) -> Narrator:
-        history = self.history
-        heard = history.last - self._ticks(np.array(2 * LOOK_AHEAD * self.step))
-        return Narrator(
-            self.variable, self.sensors, self.unit, self.quantity, self.time, heard.tolist()
-        )
+    def _narrator(self, over: bool = False) -> Narrator:
+        recent = self.history.last - int(2 * LOOK_AHEAD * self.pace.step * self.per_second)
+        heard = [2 * ALL] * len(recent) if over else recent.tolist()
+        return Narrator(self.variable, self.sensors, self.unit, self.quantity, self.time, heard)
 
     def _rows(self, places: Ints) -> Rows:
         """The verdicts at these places, once for each row that was sent."""
@@ -165,134 +147,82 @@ class Channel:
 
     def _leave_unchecked(self, places: Ints) -> None:
         wrong = impossible(self.history.take("value", places), self.quantity)
-        self.history.put(places, miss=np.nan, incident=0, **_unchecked(wrong))
+        self.history.put(places, miss=np.nan, **unchecked(wrong))
 
     def _rewind(self, newest: Ints, sent: Bools) -> list[Rows]:
         """Drop readings dated far ahead, once their sensor is back on the right time."""
-        history, reach, answers = self.history, far(self.step) * self.per_second, []
-        ahead = sent & (history.counts > 0) & (history.last - reach > newest)
-        for sensor in np.flatnonzero(ahead):
+        history, answers = self.history, []
+        now, far = self.pace.now * self.per_second, self.pace.far * self.per_second
+        for sensor in np.flatnonzero(sent & (history.counts > 0) & (history.last - far > newest)):
             ticks, count = history.columns["ticks"][sensor], history.counts[sensor]
-            keep = np.searchsorted(ticks[:count], newest[sensor] + reach)
+            keep, decided = (
+                np.searchsorted(ticks[:count], newest[sensor] + far),
+                history.decided[sensor],
+            )
             resumes = keep > 0 and count - keep <= NEAR and newest[sensor] >= ticks[keep - 1]
-            if (
-                resumes
-                or abs(newest[sensor] - self.now * self.per_second)
-                < reach
-                < ticks[keep] - self.now * self.per_second
-            ):
-                places = sensor * len(ticks) + np.arange(max(keep, history.decided[sensor]), count)
+            rejoins = abs(newest[sensor] - now) < far < ticks[keep] - now
+            if resumes or rejoins:
+                places = sensor * len(ticks) + np.arange(max(keep, decided), count)
                 self._leave_unchecked(places)
                 answers.append(self._rows(places))
-                history.dropped[sensor] += max(history.decided[sensor] - keep, 0)
-                history.counts[sensor], history.decided[sensor] = (
-                    keep,
-                    min(history.decided[sensor], keep),
-                )
+                history.dropped[sensor] += max(decided - keep, 0)
+                history.counts[sensor], history.decided[sensor] = keep, min(decided, keep)
         return answers
 
-    def _answer_late(self, sensors: Ints, ticks: Ints, values: Floats, closest: Ints) -> Rows:
-        """A repeat gets its first verdict; any other goes by the decided reading closest in time."""
-        known = {name: self.history.take(name, closest) for name in ANSWERED}
-        rows = {
-            **_unchecked(impossible(values, self.quantity)),
-            "incident": np.zeros(len(ticks), np.int32),
-        }
-        like = (known["ticks"] == ticks) & (known["value"] == values)
+    def _late(self, sensors: Ints, ticks: Ints, values: Floats, places: Ints) -> Rows:
+        closest = {name: self.history.take(name, places) for name in ANSWERED}
+        scale = np.full(len(self.sensors), np.nan)
         if self.learnt is not None and self.quantity.kind == "level":
-            model = self.learnt.model
-            scale = np.append(
-                np.maximum(model.scales.step, model.scales.miss) * model.habits.spread, np.nan
-            )
-            scale = scale[np.minimum(sensors, len(scale) - 1)]
-            steps = np.abs(known["ticks"] - ticks) / (self.step * self.per_second)
-            checked = (steps <= LOOK_AHEAD) & (rows["flag"] == Flag.UNCHECKED)
-            near = np.abs(values - known["value"]) <= 4 * scale * np.sqrt(np.maximum(steps, 1))
-            spike = checked & ~near & ~like & (np.abs(values - known["expected"]) > 10 * scale)
-            like |= checked & near
-            rows["flag"][spike], rows["kind"][spike] = Flag.SUSPECT, KINDS.index("spike")
-            rows["score"][spike], rows["expected"][spike] = 0.8, known["expected"][spike]
-        chosen = {name: np.where(like, known[name], column) for name, column in rows.items()}
-        return {"sensor": sensors, "ticks": ticks, "value": values, **chosen}
-
-    def _keep_time(self, sent: Bools) -> None:
-        history, last = self.history, self.history.last / self.per_second
-        if self.learnt is None:
-            series, _ = cut(
-                history,
-                self.sensors,
-                np.maximum(history.counts - 16, 0),
-                history.counts,
-                self.per_second,
-            )
-            self.step = float(np.median(series.intervals))
-        self.now = network_time(last[sent | (history.decided < history.counts)], self.step)
-        on_time = np.abs(last - self.now) <= far(self.step)
-        self.alive[sent] = np.where(on_time, last, self.now)[sent]
+            habits, _, scales, _ = self.learnt.model
+            scale[: len(scales.step)] = np.maximum(scales.step, scales.miss) * habits.spread
+        steps = np.abs(closest["ticks"] - ticks) / (self.pace.step * self.per_second)
+        verdicts = by_closest(
+            values, impossible(values, self.quantity), closest, steps, scale[sensors]
+        )
+        return {"sensor": sensors, "ticks": ticks, "value": values, **verdicts}
 
     def _learn_if_due(self, positions: pl.DataFrame | None) -> None:
-        history = self.history
-        fresh, held = self.arrivals - self.learnt_at, int(history.counts.sum())
+        """Learn when a fifth of the history is new, and sooner for sensors that have warmed up."""
+        history, pace = self.history, self.pace
         modelled = np.zeros(len(history.counts))
         if self.learnt is not None:
             modelled[: len(self.learnt.waits)] = self.learnt.model.habits.count
+        new = (pace.arrivals - self.learnt_at) / history.counts.sum() if self.learnt else 1
         newcomers = ((modelled < WARM_UP) & (history.counts >= WARM_UP)).any()
-        lasting = {
-            s
-            for (s, mark), each in self.ledger.latest.items()
-            if mark == Mark.WRONG and each.count >= WARM_UP
-        }
-        changed = len(lasting) > max(np.count_nonzero(history.decided < history.counts) / 2, 1)
-        if not (
-            changed
-            or fresh >= held / 5
-            or (newcomers and (fresh >= held / 25 or self.learnt is None))
-        ):
+        # What most sensors have agreed on for so long is the new normal.
+        active = np.count_nonzero(history.decided < history.counts)
+        changed = self.ledger.count_astray(WARM_UP) > max(active / 2, 1)
+        if history.counts.max() < WARM_UP or not (changed or new >= (0.04 if newcomers else 0.2)):
             return
-        if history.counts.max() < WARM_UP:
-            return
-        stale = history.until(
-            self._ticks(np.full(len(modelled), self.now - 3 * self.depth * self.step))
-        )
-        departed = self.now - self.alive > 3 * self.depth * self.step
-        first = np.maximum(history.counts - self.depth, np.where(departed, stale, 0))
+        departed = pace.now - pace.alive > 3 * self.depth * pace.step
+        first = np.where(departed, history.counts, history.counts - self.depth)
         history.forget(history.decided - WARM_UP if changed else first)
-        series, places = cut(
-            history, self.sensors, 0 * history.counts, history.counts, self.per_second
-        )
-        history.put(
-            places if changed else history.places(history.decided, history.counts),
-            flag=Flag.UNCHECKED,
-        )
-        if changed:  # What most sensors have agreed on for this long is the new normal.
+        series, places = self._cut(0 * history.counts)
+        unjudged = places if changed else history.places(history.decided, history.counts)
+        history.put(unjudged, flag=Flag.UNCHECKED)
+        if changed:
             self.memory[:] = 0
-            self.ledger.expire(np.full(len(modelled), 2**62))
-        flagged = history.take("flag", places) >= Flag.SUSPECT
+            self.ledger.expire(np.full(len(modelled), ALL), self._narrator)
+        flagged, misses = history.take("flag", places) >= Flag.SUSPECT, history.take("miss", places)
         self.quantity = recognise(self.variable, series, self.stated)
         sites = positions_of(self.sensors, positions)
-        self.learnt = relearn(
-            series, history.take("miss", places), flagged, self.quantity, sites, self.learnt
-        )
-        self.step = float(np.quantile(series.intervals, 0.5, method="lower"))
-        self.learnt_at = self.arrivals
+        self.learnt = relearn(series, misses, flagged, self.quantity, sites, self.learnt)
+        self.learnt_at, pace.step = pace.arrivals, series.usual_interval
 
     def _judge(self, learnt: Learnt, due: Ints, traces: Traces) -> None:
-        history, ready = self.history, due > self.history.decided
+        history, pace, ready = self.history, self.pace, due > self.history.decided
         oldest = (
-            history.columns["ticks"][np.flatnonzero(ready), history.decided[ready]]
-            / self.per_second
+            history.columns["ticks"][ready.nonzero()[0], history.decided[ready]] / self.per_second
         )
-        recent = oldest[oldest >= self.now - far(self.step) - 2 * self.depth * self.step]
-        first = self._since(recent.min(initial=self.now) - CONTEXT * self.step)
-        window = self._window(
-            learnt,
-            np.where(ready, np.minimum(first, np.maximum(history.decided - CONTEXT, 0)), first),
-        )
-        series = window.series
+        recent = oldest[oldest >= pace.now - pace.far - 2 * self.depth * pace.step]
+        first = self._since(recent.min(initial=pace.now) - CONTEXT * pace.step)
+        own = np.where(ready, np.maximum(history.decided - CONTEXT, 0), ALL)
+        window = self._window(learnt, np.minimum(first, own))
         verdicts, expected, entries = judge(
             window, history, due, self.memory, self.quantity, self.per_second
         )
 
+        series, narrator = window.series, self._narrator()
         pieces, marked, numbers = stretches(
             series, window.comparison, verdicts, lambda at: history.take("ticks", window.places[at])
         )
@@ -300,17 +230,13 @@ class Channel:
         for piece in pieces:
             piece.first += shifts[piece.sensor]
             piece.last += shifts[piece.sensor]
-        narrator = self._narrator()
         doubtful = {self.sensors[s]: -np.inf for s in np.flatnonzero(learnt.wrong > DOUBTFUL)}
-        incidents = self.ledger.record(pieces, learnt.model.near, narrator, traces, doubtful)
-        outcomes = np.array(
-            [
-                (each.flag, KINDS.index(each.kind), each.id) if each else (Flag.GOOD, NO_KIND, 0)
-                for each in incidents
-            ],
-            np.int32,
-        ).reshape(-1, 3)[numbers]
-        flags = settle(verdicts.marks, verdicts.score, marked, outcomes[:, 0])
+        told = [
+            (each.flag, KINDS.index(each.kind), each.id) if each else (Flag.GOOD, NO_KIND, 0)
+            for each in self.ledger.record(pieces, learnt.model.near, narrator, traces, doubtful)
+        ]
+        flags, kinds, ids = np.array(told, np.int32).reshape(-1, 3)[numbers].T
+        flags = settle(verdicts.marks, verdicts.score, marked, flags)
         history.put(
             window.places[entries],
             expected=expected[entries],
@@ -319,28 +245,18 @@ class Channel:
             flag=flags[entries],
             kind=NO_KIND,
         )
-        history.put(window.places[marked], kind=outcomes[:, 1], incident=outcomes[:, 2])
+        history.put(window.places[marked], kind=kinds, incident=ids)
+        self.ledger.note_gaps(self._gaps(series, entries, learnt.waits), series.intervals, narrator)
 
-        owners = series.owners(entries)
-        waits = series.seconds[entries] - series.seconds[entries - 1]
-        gaps = (
-            (waits > learnt.waits[owners])
-            & (entries > series.starts[owners])
-            & (waits < 100 * far(self.step))
+    def _gaps(self, series: Series, entries: Ints, waits: Floats) -> list[tuple[int, float, float]]:
+        """(sensor, from, to) for the long waits before these entries, but for a clock being set."""
+        owners, before, after = (
+            series.owners(entries),
+            series.seconds[entries - 1],
+            series.seconds[entries],
         )
-        ends = series.seconds[entries[gaps] - 1].tolist(), series.seconds[entries[gaps]].tolist()
-        self.ledger.note_gaps(
-            list(zip(owners[gaps].tolist(), *ends, strict=True)),
-            learnt.model.habits.interval,
-            narrator,
+        gaps = (after - before > waits[owners]) & (entries > series.starts[owners])
+        gaps &= after - before < 100 * self.pace.far
+        return list(
+            zip(*(column[gaps].tolist() for column in (owners, before, after)), strict=True)
         )
-
-
-def _unchecked(wrong: Bools) -> Rows:
-    """Verdicts where all that is known is whether a value is impossible."""
-    return {
-        "expected": np.full(len(wrong), np.nan),
-        "score": np.where(wrong, 1, np.nan).astype(np.float32),
-        "flag": np.where(wrong, Flag.FAIL, Flag.UNCHECKED).astype(np.int8),
-        "kind": np.where(wrong, KINDS.index("impossible"), NO_KIND).astype(np.uint8),
-    }

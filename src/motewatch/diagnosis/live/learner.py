@@ -67,7 +67,7 @@ def relearn(
     at = np.arange(len(wrong))[:, None], timeline.cells[recent]
     expected = comparison.context.expected
     usual = np.where(expected.departed[at], 0, comparison.context.grid[at] - expected.local[at])
-    fresh = ~lasting & (flagged[recent].mean(axis=1) <= TOLERATED)
+    fresh = ~lasting & ((flagged[recent] | expected.departed[at]).mean(axis=1) <= TOLERATED)
     usual = np.nan_to_num(usual - row_means(usual)[:, None])
     spare[fresh] = (usual * model.habits.spread[:, None])[fresh]
     return Learnt(model, patience(series, quantity.on_change), wrong, spare)

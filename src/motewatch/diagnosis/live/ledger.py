@@ -13,6 +13,7 @@ from motewatch.diagnosis.dropouts import Silence, merged, silence
 from motewatch.diagnosis.findings import REACH, Finding, join
 from motewatch.diagnosis.incidents import Incident, dropout
 from motewatch.diagnosis.sentences import Narrator
+from motewatch.diagnosis.verdicts import Mark
 
 # Changes that nobody collects are kept up to this many; the oldest go first.
 MOST_CHANGES = 100_000
@@ -89,18 +90,33 @@ class Ledger:
             self.journal.note(incident, False)
         return [current.get(home) for home in homes]
 
-    def expire(self, decided: Ints) -> None:
-        """Close what each sensor's number of ``decided`` readings has left behind."""
+    def expire(self, decided: Ints, narrator: Callable[[bool], Narrator]) -> None:
+        """Close what each sensor's number of ``decided`` readings has left behind.
+
+        ``narrator(True)`` speaks of what is over.
+        """
         self.latest = {
             key: finding
             for key, finding in self.latest.items()
             if decided[finding.sensor] - finding.last <= min(finding.reach, 2 * REACH)
         }
         alive = set(self.latest.values())
-        for incident in [
-            each for each in self.incidents.values() if alive.isdisjoint(each.findings)
-        ]:
+        ended = [each for each in self.incidents.values() if alive.isdisjoint(each.findings)]
+        for incident in ended:
+            if incident.kind not in ("event", "undecided"):
+                plot = [
+                    o.findings[0]
+                    for o in self.incidents.values()
+                    if o.group and o.group == incident.group
+                ]
+                incident.summary = narrator(True).fault(incident.findings[0], plot)
+        for incident in ended:
             self.journal.note(self.incidents.pop(incident.id), False)
+
+    def count_astray(self, readings: int) -> int:
+        """How many sensors are shifted or noisy, and have been for this many readings."""
+        astray = (each for each in self.latest.values() if each.mark == Mark.WRONG)
+        return sum(each.count >= readings and each.kind != "stuck" for each in astray)
 
     def note_gaps(
         self, gaps: list[tuple[int, float, float]], intervals: Floats, narrator: Narrator

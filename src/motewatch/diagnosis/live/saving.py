@@ -13,14 +13,16 @@ from motewatch.diagnosis.peers import PEERS
 from motewatch.diagnosis.quantity import Quantity
 from motewatch.diagnosis.scales import HOURS, LEVELS
 
-PLAIN = ("unit", "now", "step", "arrivals", "learnt_at")
-ARRAYS = ("memory", "alive", "heard")
+PLAIN = ("unit", "learnt_at")
 
 
 def dump(channel: Channel) -> tuple[dict[str, Any], dict[str, Array]]:
     """Everything that a channel knows."""
     header = {name: getattr(channel, name) for name in (*PLAIN, "sensors", "quantity")}
-    arrays = {name: getattr(channel, name) for name in ARRAYS} | channel.history.arrays()
+    pace = channel.pace
+    header["pace"] = pace.now, pace.step, pace.arrivals
+    arrays = {"memory": channel.memory, "alive": pace.alive, "heard": pace.heard}
+    arrays |= channel.history.arrays()
     if channel.learnt is not None:
         arrays |= dict(_flatten("learnt", channel.learnt))
     return {**header, "ledger": channel.ledger.state()}, arrays
@@ -32,15 +34,16 @@ def restore(channel: Channel, header: dict[str, Any], arrays: dict[str, Array]) 
         channel.number(name)
     for name in PLAIN:
         setattr(channel, name, header[name])
-    for name in ARRAYS:
-        setattr(channel, name, arrays[name])
+    pace = channel.pace
+    pace.now, pace.step, pace.arrivals = header["pace"]
+    channel.memory, pace.alive, pace.heard = arrays["memory"], arrays["alive"], arrays["heard"]
     channel.quantity = Quantity(*header["quantity"])
     channel.history.restore(arrays)
     channel.ledger.restore(header["ledger"])
     if "learnt.waits" in arrays:
         channel.learnt = _build("learnt", Learnt, arrays)
         _check(channel.learnt, len(channel.sensors))
-    sizes = {len(array) for array in (channel.alive, channel.heard, channel.history.counts)}
+    sizes = {len(array) for array in (pace.alive, pace.heard, channel.history.counts)}
     if sizes != {len(channel.sensors)} or channel.memory.shape != (sizes.pop(), FORWARD, MEMORY):
         raise ValueError("the arrays do not match the sensors")
 
