@@ -163,7 +163,8 @@ def _own_findings(
     marked = marked[np.argsort(homes[entries[marked]], kind="stable")]
     changes = np.diff(homes[entries[marked]]) | np.diff(blocks[marked])
     numbers = np.full(len(homes), -1, np.int32)
-    wholes, findings = list(distinct), []
+    wholes = list(distinct)
+    findings: list[tuple[int, Finding]] = []
     for part in np.split(marked, np.flatnonzero(changes) + 1) if len(marked) else ():
         own = entries[part]
         numbers[own] = len(findings)

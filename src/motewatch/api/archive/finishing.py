@@ -99,4 +99,4 @@ def _shown(series: Series, placement: Placement, verdicts: pl.DataFrame, stride:
     worst = first_extremes(flagged, cuts, np.maximum)
     extremes = [first_extremes(series.values, cuts, each) for each in (np.minimum, np.maximum)]
     ends = series.starts[:-1], series.starts[1:] - 1
-    return placement.rows[np.unique(np.concatenate([*extremes, *ends, worst[flagged[worst]]]))]
+    return placement.rows.take(np.unique(np.concatenate([*extremes, *ends, worst[flagged[worst]]])))

@@ -30,7 +30,8 @@ class _Skeleton(Series):
 
 def sparse_examination(**known: Any) -> Examination:
     """An examination with only the fields that one stage reads."""
-    return Examination(**(dict.fromkeys(Examination.__dataclass_fields__) | known))
+    unset: dict[str, Any] = dict.fromkeys(Examination.__dataclass_fields__)
+    return Examination(**(unset | known))
 
 
 def join_outlines(

@@ -79,7 +79,10 @@ def _layout(counts: Ints, moments: Ints, places: Floats | None, pieces: int) -> 
     shares = np.arange(1, blocks) / blocks
 
     def ticks(shift: float) -> Ints:
-        return moments[np.clip((shares + shift) * len(moments), 0, len(moments) - 1).astype(int)]
+        found: Ints = moments[
+            np.clip((shares + shift) * len(moments), 0, len(moments) - 1).astype(int)
+        ]
+        return found
 
     owned, seen = _districts(sensors, counts, places, districts)
     return Layout(strands, ticks(0), ticks(-MARGIN / steps), ticks(MARGIN / steps), owned, seen)

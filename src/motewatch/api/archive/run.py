@@ -26,6 +26,7 @@ from motewatch.core.errors import InputError
 from motewatch.core.kernel import announcing
 from motewatch.core.output import staged, write_csv
 from motewatch.diagnosis.conclusions import conclude
+from motewatch.diagnosis.findings import Finding
 from motewatch.diagnosis.incidents import Incident, incident_frame
 from motewatch.diagnosis.quantity import Quantity
 from motewatch.diagnosis.settings import Config, Settings, load_settings
@@ -111,7 +112,8 @@ class _Run:
         archive = self.archive
         outlines = self._examine(settings, method)
         self.report("Explaining", 0.7)
-        examinations, homes = [], {}
+        examinations = []
+        homes: dict[Finding, Finding] = {}
         for pieces in self.pieces.values():
             examined, found = join_outlines(
                 pieces[0], [outlines[p] for p in pieces if p in outlines]

@@ -33,7 +33,8 @@ def write_aggregates(
     pieces: dict[str, list[Piece]], quantities: dict[str, Quantity], time: pl.Datetime, path: Path
 ) -> pl.DataFrame:
     """Merge the districts' aggregates; return as many of the steps as the report can use."""
-    files, shown = [], []
+    files: list[Path] = []
+    shown = []
     for name, own in pieces.items():
         blocks = _by_block(own, "totals")
         for parts in blocks:
