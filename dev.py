@@ -71,7 +71,7 @@ def wheel():
         venv.create(home := scratch / "venv", with_pip=True)
         run(home, "python", "-m", "pip", "install", "-q", *(scratch / "dist").glob("*.whl"))
         run(home, "motewatch", "demo", "--out", "demo", cwd=scratch)
-        run(home, "motewatch", "scan", "demo/readings.csv", "--out", "scan", cwd=scratch)
+        run(home, "motewatch", "scan", "demo/demo-readings.csv", "--out", "scan", cwd=scratch)
         if not (scratch / "scan" / "report.html").exists():
             sys.exit("the installed wheel wrote no report")
 

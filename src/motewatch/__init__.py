@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from motewatch.core.errors import InputError, MotewatchError
 
 if TYPE_CHECKING:
+    from motewatch.api.archive import scan_archive
     from motewatch.api.evaluate import evaluate
     from motewatch.api.monitor import Monitor
     from motewatch.api.rank import rank
@@ -25,6 +26,7 @@ __all__ = [
     "rank",
     "rank_graph",
     "scan",
+    "scan_archive",
     "simulate",
 ]
 
@@ -37,6 +39,7 @@ _HOMES = {
     "rank": "api.rank",
     "rank_graph": "api.rank_graph",
     "scan": "api.scan",
+    "scan_archive": "api.archive",
     "simulate": "api.simulate",
 }
 

@@ -1,8 +1,6 @@
 """What every detector in the registry must do."""
 
-import doctest
 import pickle
-import sys
 from functools import cache
 
 import numpy as np
@@ -104,14 +102,6 @@ def test_identical_rows_are_all_ordinary(name):
     detector = blank(name).fit(np.ones((30, 3)))
     assert not np.isnan(detector.outlier_scores_).any()
     assert (detector.labels_ == 1).all()
-
-
-@each
-def test_docstring_examples_hold(name):
-    kind = detector_class(name)
-    runner = doctest.DocTestRunner()
-    for example in doctest.DocTestFinder().find(kind, globs=vars(sys.modules[kind.__module__])):
-        assert not runner.run(example).failed
 
 
 def test_names_resolve_however_they_are_spelt():

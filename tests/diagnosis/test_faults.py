@@ -63,7 +63,9 @@ def test_a_silence_is_a_dropout_and_a_late_start_is_not():
 def test_an_outage_of_the_whole_network_is_one_incident():
     values = weather()
     values[:, 600:700] = np.nan
-    assert [(kind, len(sensors)) for kind, sensors in told(scan(values))] == [("dropout", 10)]
+    result = scan(values, humidity=humidity(values))
+    assert [(kind, len(sensors)) for kind, sensors in told(result)] == [("dropout", 10)]
+    assert "sent no temperature or humidity for" in result.incidents["summary"][0]
 
 
 def test_empty_cells_are_missing_and_belong_to_their_dropout():

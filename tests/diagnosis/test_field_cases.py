@@ -39,7 +39,7 @@ def test_rows_sent_twice_get_the_same_verdicts_and_are_counted(sensors):
     once, twice = motewatch.scan(rows), motewatch.scan(pl.concat([rows, rows]))
     assert twice.readings.equals(pl.concat([once.readings] * 2))
     assert twice.aggregates.equals(once.aggregates)
-    assert any(f"{rows.height:,} temperature readings are duplicates" in n for n in twice.notes)
+    assert any(n.startswith("Duplicate") and n.endswith(f" {rows.height:,}.") for n in twice.notes)
 
 
 @company
@@ -48,7 +48,7 @@ def test_a_conflicting_duplicate_is_reported_and_only_the_wrong_one_is_flagged(s
     conflict = rows[200 * sensors].with_columns(pl.col("temperature") + 9)
     result = motewatch.scan(pl.concat([rows, conflict]))
     assert (result.readings["flag"] > 2).arg_true().to_list() == [rows.height]
-    assert any("1 temperature readings conflict" in note for note in result.notes)
+    assert any(note.startswith("Conflicting") and note.endswith(" 1.") for note in result.notes)
 
 
 @company

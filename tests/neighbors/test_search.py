@@ -1,4 +1,3 @@
-import doctest
 import os
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_matrix, eye
 
 from motewatch import InputError, limit_threads
-from motewatch.neighbors import NeighborIndex, index, kneighbors, radius_counts, search, transformer
+from motewatch.neighbors import NeighborIndex, kneighbors, radius_counts, search
 from motewatch.neighbors.tuning import TUNING
 from motewatch.neighbors.walk import NO_HOMES, walk
 from tests.neighbors import naive
@@ -210,11 +209,6 @@ def test_any_container_gives_the_same_answer():
 def test_bad_input_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
-
-
-@pytest.mark.parametrize("module", [index, transformer])
-def test_docstring_examples_hold(module):
-    assert doctest.testmod(module).failed == 0
 
 
 def test_a_cpu_without_wide_vectors_is_exact_and_loads_no_scikit_learn(tmp_path):

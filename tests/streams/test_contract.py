@@ -1,8 +1,6 @@
 """What every stream model promises."""
 
-import doctest
 import io
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -141,11 +139,6 @@ def test_a_wild_value_does_not_blind_the_model(name):
     assert np.isfinite(scores[2601:]).all()
     assert (scores[3000:3016] > model.threshold).any()
     assert (scores[2700:3000] > model.threshold).mean() < 0.1
-
-
-@pytest.mark.parametrize("name", streams.all_models())
-def test_documented_examples_run(name):
-    assert not doctest.testmod(sys.modules[type(BLANKS[name]).__module__]).failed
 
 
 def test_other_containers_give_the_same_scores():

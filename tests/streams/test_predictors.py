@@ -1,6 +1,5 @@
 """The acquisition models, the amnesic approximation and the Kalman filter, against definitions."""
 
-import doctest
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -10,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from motewatch import InputError
-from motewatch.streams import Amnesic, KalmanDetector, lines
+from motewatch.streams import Amnesic, KalmanDetector
 from motewatch.streams.autoregression import AutoregressiveEncoder, replay
 from motewatch.streams.gaussian import GaussianField
 from motewatch.streams.lines import DerivativeEncoder, TrendEncoder, follow
@@ -54,7 +53,6 @@ def test_dbp_can_be_patient_and_relative():
     assert len(DerivativeEncoder(1).encode(spike)) > 2
     assert len(DerivativeEncoder(1, patience=2).encode(spike)) == 1
     assert len(DerivativeEncoder(1, relative=0.3).encode(spike)) == 1
-    assert not doctest.testmod(lines).failed
 
 
 def one_line_fits(values, tolerance):

@@ -117,7 +117,8 @@ class Monitor:
 
     def save(self, path: Place) -> None:
         """Store everything, the waiting readings too, in a file or a binary stream."""
-        headers, arrays = {}, {}
+        headers = {}
+        arrays: dict[str, Any] = {}
         for number, (variable, channel) in enumerate(self._channels.items()):
             headers[variable], own = saving.dump(channel)
             arrays |= {f"{number}.{name}": array for name, array in own.items()}

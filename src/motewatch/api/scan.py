@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ import polars as pl
 from motewatch.api.result import ScanResult
 from motewatch.core.arrays import Array, Ints
 from motewatch.core.errors import InputError
-from motewatch.core.kernel import announcing
-from motewatch.core.threads import thread_map
+from motewatch.core.kernel import COMPILING, announcing
+from motewatch.core.threads import balanced_map, thread_map
 from motewatch.diagnosis.aggregates import aggregate_series
 from motewatch.diagnosis.conclusions import conclude, outcomes, settle
 from motewatch.diagnosis.examination import Examination, examine
@@ -66,43 +67,41 @@ def scan(
     source = data if isinstance(data, Readings) else read_readings(data, sensors, options)
     frame = source.frame
     time: Any = frame.schema["time"]
-    variables = list(by_variable(frame))
-    names = [variable for variable, _ in variables]
-    settings.require_known(names)
+    variables = dict(by_variable(frame))
+    settings.require_known(list(variables))
 
-    examined: dict[str, Examination] = {}
-    done = 0.1
-    with announcing(lambda: report("Compiling, which happens once after installing", done)):
-        arranged = dict(
-            zip(names, thread_map(to_series, (rows for _, rows in variables)), strict=True)
-        )
+    shares = [0.1]
+    with announcing(lambda: report(COMPILING, sum(shares))):
+        arranged = dict(zip(variables, thread_map(to_series, variables.values()), strict=True))
         present = {name: series for name, (series, _) in arranged.items() if series.sensors}
-        for variable, rows in variables:
-            report(f"Checking {variable}", done)
-            if variable in present:
-                examined[variable] = examine(
-                    variable,
-                    rows,
-                    arranged[variable],
-                    source.positions,
-                    settings.of(variable),
-                    method,
-                    {name: series for name, series in present.items() if name != variable},
-                )
-            done += 0.8 * rows.height / frame.height
-        del arranged, present
-        report("Explaining", done)
+
+        def check(variable: str) -> Examination:
+            report(f"Checking {variable}", sum(shares))
+            rows, stated = variables[variable], settings.of(variable)
+            if source.on_change and stated.on_change is None:
+                stated = replace(stated, on_change=True)
+            others = {name: series for name, series in present.items() if name != variable}
+            found = examine(
+                variable, rows, arranged.pop(variable), source.positions, stated, method, others
+            )
+            shares.append(0.8 * rows.height / frame.height)
+            return found
+
+        sizes = {name: variables[name].height for name in present}
+        examined = dict(zip(sizes, balanced_map(check, sizes), strict=True))
+        present.clear()
+        report("Explaining", 0.9)
         incidents = conclude(list(examined.values()), source.units, time)
         notes = list(source.notes)
-        for variable in examined:
-            notes += notes_on(variable, examined[variable].quantity, oddities(examined[variable]))
-        columns, aggregates = [], [pl.DataFrame(schema=aggregates_schema(time))]
-        for variable, rows in variables:
-            verdicts, totals = finish(rows, examined.pop(variable, None), incidents)
-            columns.append(verdicts)
-            aggregates += totals
+        for variable, each in examined.items():
+            notes += notes_on(variable, each.quantity, oddities(each))
+        finished = thread_map(
+            lambda name: finish(variables[name], examined.pop(name, None), incidents), variables
+        )
     schema = readings_schema(time)
-    readings = pl.concat(columns) if columns else pl.DataFrame(schema=schema)
+    readings = pl.concat(rows for rows, _ in finished) if finished else pl.DataFrame(schema=schema)
+    aggregates = [pl.DataFrame(schema=aggregates_schema(time))]
+    aggregates += [each for _, totals in finished for each in totals]
     listed = incident_frame(incidents, time)
     rated = rate_sensors(readings, listed)
     report("Done", 1.0)
@@ -132,6 +131,9 @@ def finish(
 ) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
     """One variable's verdicts, in the order of its rows, and its aggregates."""
     flag_of, kind_of = outcomes(incidents)
+    expected: Array
+    score: Array
+    flags: Array
     if examined is None:
         entries = np.full(rows.height, -1)
         expected = score = np.empty(0)
@@ -176,7 +178,7 @@ def _add_dropouts(rows: pl.DataFrame, empty: Ints, incidents: list[Incident], id
     gaps = [
         (sensor, each.start, each.end, each.id)
         for each in incidents
-        if len(empty) and each.kind == "dropout" and each.variable == variable
+        if len(empty) and each.silences(variable)
         for sensor in each.sensors
     ]
     if not gaps:
@@ -208,11 +210,10 @@ def notes_on(variable: str, quantity: Quantity, odd: Counter[str]) -> list[str]:
     notes = {
         f"{variable} was treated as {kinds.get(quantity.kind)}.": quantity.kind in kinds,
         f"{variable} seems to be sent only when it changes.": quantity.on_change,
-        f"{repeats:,} {variable} readings are duplicates; each has the verdict of "
-        "its original.": repeats,
-        f"{conflicts:,} {variable} readings conflict: they repeat a sensor's time with "
-        "another value. All were kept and checked.": conflicts,
+        f"Duplicate {variable} readings, given their original's verdict: {repeats:,}.": repeats,
+        f"Conflicting {variable} readings, which repeat a sensor's time with another value and "
+        f"were each checked: {conflicts:,}.": conflicts,
     }
     reason = "too little history, no change to go by, or a date far from all the others"
-    notes[f"{unchecked:,} {variable} readings could not be checked (flag 2): {reason}."] = unchecked
+    notes[f"Unchecked {variable} readings (flag 2), for {reason}: {unchecked:,}."] = unchecked
     return [note for note, applies in notes.items() if applies]

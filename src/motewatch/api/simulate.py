@@ -10,7 +10,7 @@ from motewatch.api.simulate_comparison import Comparison
 from motewatch.api.simulate_input import Recording, generated, recorded
 from motewatch.api.simulate_result import SimulationResult
 from motewatch.core.errors import InputError
-from motewatch.core.kernel import announcing
+from motewatch.core.kernel import COMPILING, announcing
 from motewatch.network.radio import RADIOS, Radio
 from motewatch.network.registry import all_protocols, find_protocol
 from motewatch.network.scenario import Attack, Scenario
@@ -105,7 +105,7 @@ def simulate(
 
     comparison = Comparison(recording, setup, scenario)
     share = 0.0
-    with announcing(lambda: report("Compiling, which happens once after installing", share)):
+    with announcing(lambda: report(COMPILING, share)):
         for done, build in enumerate(chosen):
             share = (done + 1) / (len(chosen) + 1)
             report(f"Simulating {build.name}", share)

@@ -12,6 +12,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+COMPILING = "Compiling, which happens once after installing"
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

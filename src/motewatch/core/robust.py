@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from motewatch.core.arrays import Floats, Ints
+from motewatch.core.arrays import Array, Floats, Ints
 
 GOLDEN = 0.6180339887498949
 
@@ -10,9 +10,18 @@ GOLDEN = 0.6180339887498949
 def row_quantiles(rows: Floats, *shares: float) -> Floats:
     """Nearest-rank quantiles along the last axis, one result per share; NaN for an empty row."""
     ordered = np.sort(rows, axis=-1)
-    last = np.maximum(np.count_nonzero(ordered == ordered, axis=-1) - 1, 0)
+    # NaN sorts last, so the first one marks the end.
+    last = np.where(np.isnan(ordered[..., -1]), np.isnan(ordered).argmax(axis=-1), rows.shape[-1])
+    last = np.maximum(last - 1, 0)
     ranks = (last[..., None] * np.array(shares) + 0.5).astype(np.int64)
-    return np.moveaxis(np.take_along_axis(ordered, ranks, axis=-1), -1, 0)
+    picked = row_picks(ordered.reshape(-1, rows.shape[-1]), ranks.reshape(-1, len(shares)))
+    return picked.T.reshape(len(shares), *rows.shape[:-1])
+
+
+def row_picks(rows: Array, columns: Ints) -> Array:
+    """Each row's values at its own ``columns``."""
+    picks: Array = rows.take(columns + rows.shape[1] * np.arange(len(rows))[:, None])
+    return picks
 
 
 def row_medians(rows: Floats) -> Floats:
@@ -30,8 +39,9 @@ def row_means(rows: Floats) -> Floats:
 
 def typical(values: Floats, otherwise: float = 0.0) -> float:
     """The median of the finite values, or ``otherwise`` if there are none."""
-    finite = values[np.isfinite(values)]
-    return float(np.median(finite)) if len(finite) else otherwise
+    finite = np.sort(values[np.isfinite(values)])
+    count = len(finite)
+    return float(finite[(count - 1) // 2] + finite[count // 2]) / 2 if count else otherwise
 
 
 def spread_out(count: int) -> Floats:

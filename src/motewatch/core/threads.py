@@ -1,7 +1,7 @@
 """Spread GIL-free work over the cores."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -51,6 +51,20 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         return [function(item) for item in work]
     with ThreadPoolExecutor(threads, initializer=_limit.set, initargs=(1,)) as pool:
         return list(pool.map(function, work))
+
+
+def balanced_map(function: Callable[[Item], Result], sizes: Mapping[Item, int]) -> list[Result]:
+    """Apply ``function``, which can use threads itself, to items of these sizes, in order.
+
+    Items run side by side, so that their serial parts overlap too, unless cores would then idle.
+    """
+    threads, total = thread_count(), sum(sizes.values())
+    shares = [0] * threads
+    for size in sizes.values():
+        shares[shares.index(min(shares))] += size
+    if total >= WORTH_A_THREAD and max(shares) <= 1.25 * total / threads:
+        return thread_map(function, sizes)
+    return [function(item) for item in sizes]
 
 
 def spans(total: int, least: int = 1) -> list[tuple[int, int]]:

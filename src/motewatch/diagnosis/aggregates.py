@@ -85,7 +85,7 @@ def aggregate_series(
 
 
 def _steps(series: Series, timeline: Timeline) -> tuple[Floats, Ints]:
-    """The sensors' own times if they share them, or else round intervals labelled by their start."""
+    """The sensors' own times if they share them, or else round intervals, by their start."""
     sampled = series.seconds[series.sample]
     if (np.abs(sampled - timeline.seconds[timeline.cells[series.sample]]) < 1e-4).all():
         return timeline.seconds, timeline.cells
@@ -105,7 +105,7 @@ def _add_up(
     hold: bool,
     out: Floats,
 ) -> None:
-    """Rows of ``out``: sum, sensors heard, sensors trusted, least and most. A sensor counts once."""
+    """Rows of ``out``: sum, sensors heard, sensors trusted, least and most. Each counts once."""
     for sensor in range(len(starts) - 1):
         total, count, least, most = 0.0, 0, np.inf, -np.inf
         stop = starts[sensor + 1]

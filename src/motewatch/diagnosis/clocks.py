@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewatch.core.arrays import Floats
+from motewatch.core.arrays import Floats, Ints
 from motewatch.core.robust import row_means, thinned, typical
 from motewatch.diagnosis.evidence import Context
 from motewatch.readings.grid import Timeline
@@ -34,9 +34,10 @@ def wrong_clocks(context: Context, timeline: Timeline) -> list[WrongClock]:
     picks = picks[: len(picks) // ERAS * ERAS]
     grid, wide = context.grid, context.expected.wide
 
-    def mismatch(rows: slice, cells: Floats, shift: int) -> Floats:
+    def mismatch(rows: slice, cells: Ints, shift: int) -> Floats:
         own = grid[rows, cells + shift] - grid[rows, cells + shift - hour]
-        return np.minimum(np.abs(own - wide[rows, cells] + wide[rows, cells - hour]), 1)
+        gaps: Floats = np.abs(own - wide[rows, cells] + wide[rows, cells - hour])
+        return np.minimum(gaps, 1)
 
     def by_era(shift: int) -> Floats:
         return row_means(mismatch(slice(None), picks, shift).reshape(sensors, ERAS, -1)) + 1e-9

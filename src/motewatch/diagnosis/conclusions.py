@@ -79,7 +79,7 @@ def conclude(
     traces = {each.variable: each.trace for each in examinations if each.trace}
     if any(finding.companion for each in examinations for finding in each.homes):
         settle_disputes({each.variable: _by_sensor(each) for each in examinations})
-    groups, incidents = count(1), []
+    groups, incidents, dropouts = count(1), [], []
     for each in examinations:
         unit = units.get(each.variable, "")
         narrator = Narrator(
@@ -93,11 +93,12 @@ def conclude(
             _doubtful(each),
             lambda _: next(groups),
         )
-        incidents += [make.dropout(silence, narrator) for silence in each.silences]
+        dropouts += [make.dropout(silence, narrator) for silence in each.silences]
         for pair in each.twins:
             start = max(each.series.seconds[each.series.starts[sensor]] for sensor in pair)
             end = min(each.heard[sensor] for sensor in pair)
             incidents.append(make.shared_feed(pair, narrator.ticks(start), end, narrator))
+    incidents += make.merge_dropouts(dropouts)
     incidents.sort(key=lambda incident: -incident.severity)
     for number, incident in enumerate(incidents, 1):
         incident.id = number
@@ -132,9 +133,9 @@ def outcomes(incidents: list[Incident]) -> tuple[Ints, Ints]:
     return flags, np.array([len(KINDS), *(KINDS.index(each.kind) for each in incidents)], np.uint8)
 
 
-def settle(marks: Ints, score: Ints, marked: Ints, flags: Ints) -> Ints:
+def settle(marks: Ints, score: Floats, marked: Ints, flags: Ints) -> Ints:
     """Every entry's flag, given those of the ``marked`` ones. Scores are brought into line."""
-    settled = (marks == Mark.UNCHECKED).view(np.int8) + np.int8(Flag.GOOD)
+    settled: Ints = (marks == Mark.UNCHECKED).view(np.int8) + np.int8(Flag.GOOD)
     settled[marked] = flags
     score[marked] = np.where(flags == Flag.GOOD, score[marked] / 2, np.maximum(score[marked], 0.5))
     return settled

@@ -9,7 +9,7 @@ import numpy as np
 
 from motewatch.core.arrays import Bools, Floats, Ints
 from motewatch.core.kernel import summing_kernel
-from motewatch.core.robust import row_quantiles, typical
+from motewatch.core.robust import row_picks, row_quantiles, typical
 from motewatch.core.threads import over_spans
 
 # This many spreads from its centre, a value has no vote unless most of the network is out there.
@@ -51,8 +51,8 @@ def fit_consensus(
     grid: Floats, doubted: Bools, view: Floats, cells: Ints, least: Floats
 ) -> Consensus:
     """Robust lines through each sensor's sampled ``cells``; no scale falls below ``least``."""
-    own, common, out = (np.take_along_axis(array, cells, axis=1) for array in (grid, view, doubted))
-    usable = (np.abs(own) < 3 * WILD) & (~out | out.all(axis=1)[:, None])
+    own, common, out = (row_picks(array, cells) for array in (grid, view, doubted))
+    usable = (np.abs(own) < 3 * WILD) & (~out | out.all(axis=1, keepdims=True))
     weights = usable.astype(np.float32)
     own, common = np.where(usable, own, 0), np.where(usable, common, 0)
     for _ in range(3):

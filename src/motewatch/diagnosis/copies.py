@@ -49,7 +49,7 @@ def find_copies(
 
 def _copies(series: Series, rows: Ints) -> list[Copy]:
     lags = series.seconds[rows[:, 0]] - series.seconds[rows[:, 1]]
-    return [Copy(*row, lag) for row, lag in zip(rows.tolist(), lags.tolist(), strict=True)]
+    return list(map(Copy, *rows.T.tolist(), lags.tolist()))
 
 
 def shared_feeds(series: Series, clones: list[Copy]) -> tuple[Ints | None, list[Copy]]:

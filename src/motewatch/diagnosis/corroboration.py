@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from motewatch.core.arrays import Floats, Ints
-from motewatch.core.robust import row_means, thinned
+from motewatch.core.robust import row_means, thinned, typical
 from motewatch.diagnosis.evidence import Context
 from motewatch.diagnosis.sentences import listed
 
 # Variables are coupled if they correlate this well, both in level and from step to step.
 COUPLED = 0.45
+# Another variable's stillness counts only if its usual response would be this many sigmas.
+PLAIN = 3
 # A sensor is in doubt if this share of its other readings was wrong.
 DOUBTFUL = 0.2
 
@@ -50,34 +52,36 @@ def corroborate(
 
     ``doubtful`` says since when each of the sensors that are often wrong has been so.
     """
-    moved, still = [], []
-    for name, other in traces.items():
-        shared = [member for member in members if member in other.sensors][:8]
-        if name == variable or len(shared) < 2:
-            continue
-        own, during = traces[variable], np.linspace(*span, 24)
-        sigmas = other.sigmas[other.at(shared, during)]
-        if np.isfinite(sigmas).mean() < 0.3:
-            continue
-        course = np.nan_to_num(own.sigmas[own.at(shared, during)])
-        response = abs(np.nansum(np.clip(sigmas, -8, 8) * course)) / (np.abs(course).sum() + 1e-9)
-        if response >= 1.5:
-            moved.append(name)
-        elif response < 1 and (coupling := _coupling(own, other, shared)) >= COUPLED:
-            # Its stillness counts only if the usual response would have been plain to see.
-            ratio = np.median(
-                own.scale[own.at(shared, during)[0]] / other.scale[other.at(shared, during)[0]]
-            )
-            if coupling * ratio * (course**2).sum() >= 3 * np.abs(course).sum():
-                still.append(name)
     together = f"{len(members)} neighbouring sensors moved together"
     distrusted = [member for member in members if doubtful.get(member, np.inf) < span[0]]
     if 2 * len(distrusted) > len(members):
         return f"{together}, but {listed(distrusted)} have often been wrong.", True
+    moved, quiet, during = [], [], np.linspace(*span, 24)
+    for name, other in traces.items():
+        shared = [member for member in members if member in other.sensors][:8]
+        if name == variable or len(shared) < 2:
+            continue
+        own, there = traces[variable], other.at(shared, during)
+        sigmas, here = other.sigmas[there], own.at(shared, during)
+        if np.isfinite(sigmas).mean() < 0.3:
+            continue
+        course = own.sigmas[here]
+        course[course != course] = sigmas[sigmas != sigmas] = 0
+        extent = np.abs(course).sum() + 1e-9
+        response = abs(np.vdot(np.clip(sigmas, -8, 8), course)) / extent
+        # What the response would be if the two variables were one.
+        full = (
+            typical(own.scale[here[0]] / other.scale[there[0]]) * np.vdot(course, course) / extent
+        )
+        if response >= 1.5:
+            moved.append(name)
+        elif response < 1 and full >= PLAIN:
+            quiet.append((name, shared, max(COUPLED, PLAIN / full)))
     if moved:
         return f"{together}, and their {listed(moved)} moved with it.", False
-    if still:
-        return f"{together}, but their {listed(still)}, which usually follows, did not.", True
+    for name, shared, least in quiet:
+        if _coupling(traces[variable], traces[name], shared) >= least:
+            return f"{together}, but their {name}, which usually follows, did not.", True
     return f"It rests on {variable} alone: {together}, and their record is sound.", False
 
 

@@ -41,7 +41,7 @@ def stray_steps(seconds: Floats) -> Bools:
 
 
 def find_silences(series: Series, waits: Floats, dated: Bools, end: float | None) -> list[Silence]:
-    """Gaps longer than each sensor's ``waits`` between ``dated`` entries, and from there to ``end``."""
+    """Gaps longer than each sensor's ``waits``, between ``dated`` entries and up to ``end``."""
     gaps = np.diff(series.seconds)
     before: Ints = np.flatnonzero(gaps > waits.min())
     owners = series.owners(before)
@@ -49,16 +49,20 @@ def find_silences(series: Series, waits: Floats, dated: Bools, end: float | None
     real &= dated[before] & dated[before + 1]
     before, owners = before[real], owners[real]
     # Where gaps are a way of life, only the outstanding ones are news.
-    for sensor in np.flatnonzero(np.bincount(owners) > 12):
-        own = owners == sensor
-        keep = ~own | (gaps[before] > 3 * np.median(gaps[before[own]]))
-        before, owners = before[keep], owners[keep]
+    keep = np.ones(len(before), np.bool_)
+    for sensor in np.flatnonzero(np.bincount(owners) > 12).tolist():
+        own = slice(*np.searchsorted(owners, (sensor, sensor + 1)))
+        keep[own] = gaps[before[own]] > 3 * np.median(gaps[before[own]])
+    before, owners = before[keep], owners[keep]
     silences = [
         silence(sensor, series.seconds[entry], series.seconds[entry + 1], series.intervals[sensor])
         for sensor, entry in zip(owners.tolist(), before.tolist(), strict=True)
     ]
     if end is not None:
-        heard = np.maximum.reduceat(np.where(dated, series.seconds, -np.inf), series.starts[:-1])
+        heard = series.seconds[series.starts[1:] - 1]
+        for sensor in np.flatnonzero(~dated[series.starts[1:] - 1]).tolist():
+            span = series.span(sensor)
+            heard[sensor] = series.seconds[span][dated[span]].max(initial=-np.inf)
         for sensor in np.flatnonzero(np.isfinite(heard) & (end - heard > waits)).tolist():
             interval = series.intervals[sensor]
             silences.append(silence(sensor, heard[sensor], end + interval, interval, ongoing=True))

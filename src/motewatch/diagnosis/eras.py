@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from motewatch.core.arrays import Bools, Floats
-from motewatch.core.robust import row_medians, row_quantiles, thinned, typical
+from motewatch.core.robust import row_medians, row_picks, row_quantiles, thinned, typical
 from motewatch.readings.grid import Timeline, resample
 from motewatch.readings.series import Series
 
@@ -31,7 +31,7 @@ def eras_apart(series: Series, levels: Floats, timeline: Timeline) -> Bools:
         gaps = grid - row_medians(grid.T - row_medians(gaps))
         low, high = row_quantiles(grid, 0.16, 0.84)
         slipped = _slipped(*_by_era(gaps), np.abs(offset), typical(high - low) / 2)
-        apart |= slipped & ~(apart & ~slipped).any(axis=1)[:, None]
+        apart |= slipped & ~(apart & ~slipped).any(axis=1, keepdims=True)
     return apart
 
 
@@ -47,8 +47,8 @@ def _far_off(offset: Floats, alike: Bools, scatter: float) -> Bools:
     limit = 3 * (typical(np.abs(offset)) + scatter / 2)
     in_line = alike & (np.abs(offset) <= limit)
     usual = row_medians(np.where(in_line, offset, np.nan))
-    settled = _lasting(in_line, 3).any(axis=1)
-    far: Bools = settled[:, None] & (np.abs(offset - usual[:, None]) > 1.2 * limit)
+    settled = _lasting(in_line, 3).any(axis=1, keepdims=True)
+    far: Bools = settled & (np.abs(offset - usual[:, None]) > 1.2 * limit)
     return far
 
 
@@ -64,7 +64,7 @@ def _slipped(offset: Floats, alike: Bools, scatter: float, distance: Floats, swi
         company / 8 - np.arange(ERAS) / 12 - distance / (2 * typical(distance) + scatter + 1e-30)
     )
     best = np.where(company >= ERAS / 5, merit, -np.inf).argmax(axis=1)
-    usual = np.take_along_axis(offset, best[:, None], axis=1)
+    usual = row_picks(offset, best[:, None])
     steady = (alike.sum(axis=1) >= 0.85 * ERAS) & (company.max(axis=1) >= ERAS / 3)
     close_order = wander < 0.1 * swing
     return _lasting(close_order & steady[:, None] & (np.abs(offset - usual) > 5 * wander), 4)
@@ -74,5 +74,4 @@ def _lasting(marked: Bools, eras: int) -> Bools:
     """Keep only the runs of at least this many eras."""
     begins = sliding_window_view(marked, eras, axis=1).all(axis=2)
     padded = np.pad(begins, ((0, 0), (eras - 1, eras - 1)))
-    lasting: Bools = sliding_window_view(padded, eras, axis=1).any(axis=2)
-    return lasting
+    return np.asarray(sliding_window_view(padded, eras, axis=1).any(axis=2))

@@ -112,7 +112,7 @@ def _describe(
     rows: Floats,
     out: Floats,
 ) -> None:
-    """Fill ``rows`` for one sensor's entries ``first:stop``, and ``out`` with the expected values."""
+    """Fill ``rows`` for one sensor's entries ``first:stop``, and ``out`` with expected values."""
     habits, scales, one = context.habits, context.scales, np.float32(1)
     begin = max(first - 2, entries.starts[sensor])
     low = max(entries.cells[begin] - 1, 0)
@@ -144,7 +144,7 @@ def _describe(
     fixed[8] = min(habits.resolution[sensor] / habits.spread[sensor] * per_jump, 4.0)
     fixed[9] = 3 * habits.floor_share[sensor]
     fixed[10] = 4 / (1 + peers)
-    fixed[11] = 20 / np.sqrt(habits.count[sensor] + 20)
+    fixed[11] = 20 / np.sqrt(habits.readings[sensor] + 20)
     fixed[12] = context.live
     last_value = last_local = last_wide = last_move = np.float32(0)
     for at in range(begin, stop):

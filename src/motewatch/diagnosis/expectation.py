@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewatch.core.arrays import Bools, Floats, Ints
-from motewatch.core.robust import row_quantiles, typical
+from motewatch.core.robust import row_picks, row_quantiles, typical
 from motewatch.diagnosis.consensus import Consensus, fit_consensus, network_view
 from motewatch.diagnosis.departures import find_departures, usual_misses
 from motewatch.diagnosis.leaps import between_leaps
@@ -98,8 +98,8 @@ def learn_relations(
     regression = fit_regression(table, trusted, terms)
     predict(table, regression, local)
     # The first scale is taken over all steps: the departures so far may be a mere bad fit.
-    misses = np.abs(np.take_along_axis(grid, cells, 1) - np.take_along_axis(local, cells, 1))
-    misses[np.take_along_axis(doubted, cells, 1)] = np.nan
+    misses = np.abs(row_picks(grid, cells) - row_picks(local, cells))
+    misses[row_picks(doubted, cells)] = np.nan
     scale = _bounded(row_quantiles(misses, 0.7)[0], least)
     for _ in range(ROUNDS):
         departed = find_departures(grid, local, scale, clean)

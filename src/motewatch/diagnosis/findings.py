@@ -16,7 +16,7 @@ from motewatch.readings.series import DAY, Series
 
 # Marked readings this close always share a finding. Long findings reach further.
 REACH = 12
-MARKED_KINDS = {
+MARKED_KINDS: dict[int, str] = {
     Mark.EVENT: "event",
     Mark.CLOCK: "offset",
     Mark.CLONE: "clone",
@@ -87,7 +87,7 @@ class Finding:
     def kind(self) -> str:
         """The kind of fault that fits best."""
         if self.mark != Mark.WRONG:
-            return MARKED_KINDS[Mark(self.mark)]
+            return MARKED_KINDS[self.mark]
         spike, stuck, offset, drift, noise, astray = self.sums[CHANCES + 2 :]
         # Readings that merely have nothing to do with the truth are named by their trend.
         trending = self.rate**2 * self.time_variance > 0.1 * self.mean(SQUARE)
@@ -110,6 +110,8 @@ class Finding:
         gap = later.first - self.last
         if gap <= REACH:
             return True
+        if gap > 3 * max(self.reach, later.reach):
+            return False
         kinds = {self.kind, later.kind}
         if kinds == {"spike"}:
             return gap <= 3 * self.reach

@@ -24,10 +24,6 @@ def _connected(findings: list[Finding], links: Iterable[tuple[int, int]]) -> lis
     return list(groups.values())
 
 
-def _overlap(one: Finding, other: Finding) -> int:
-    return min(one.end, other.end) - max(one.start, other.start)
-
-
 def event_groups(findings: list[Finding], near: Ints) -> list[list[Finding]]:
     """Neighbours that move the same way at the same time, and that look like an event together.
 
@@ -41,23 +37,23 @@ def event_groups(findings: list[Finding], near: Ints) -> list[list[Finding]]:
         ),
         key=lambda finding: finding.start,
     )
-    latest: dict[int, list[int]] = defaultdict(list)
-    watchers: dict[int, set[int]] = defaultdict(set)
+    around = {each.sensor: set(near[each.sensor].tolist()) | {each.sensor} for each in moved}
+    for sensor, neighbours in list(around.items()):
+        for neighbour in neighbours & around.keys():
+            around[neighbour].add(sensor)
+    # By sensor and by whether it rose: the number of its finding that ends last so far.
+    latest: dict[tuple[int, bool], int] = {}
     links = []
     for index, finding in enumerate(moved):
-        neighbours = near[finding.sensor].tolist()
-        for sensor in {finding.sensor, *neighbours, *watchers[finding.sensor]}:
-            for earlier in latest[sensor][-2:]:
-                other = moved[earlier]
-                shorter = min(finding.end - finding.start, other.end - other.start)
-                if (
-                    _overlap(finding, other) >= 0.3 * shorter
-                    and finding.mean(MISS) * other.mean(MISS) > 0
-                ):
+        rose, length = finding.sums[MISS] > 0, finding.end - finding.start
+        for sensor in around[finding.sensor]:
+            earlier = latest.get((sensor, rose))
+            if earlier is not None and (other := moved[earlier]).end >= finding.start:
+                overlap = min(finding.end, other.end) - finding.start
+                if overlap >= 0.3 * min(length, other.end - other.start):
                     links.append((index, earlier))
-        latest[finding.sensor].append(index)
-        for sensor in neighbours:
-            watchers[sensor].add(finding.sensor)
+        if moved[latest.setdefault((finding.sensor, rose), index)].end < finding.end:
+            latest[finding.sensor, rose] = index
     return [group for group in _connected(moved, links) if _is_event(group, len(near))]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from motewatch.core.arrays import Bools, Floats, Ints
 from motewatch.core.kernel import kernel
-from motewatch.core.robust import row_means, row_quantiles, typical
+from motewatch.core.robust import row_means, row_picks, row_quantiles, typical
 from motewatch.diagnosis.eras import ERAS, eras_apart
 from motewatch.readings.grid import Timeline
 from motewatch.readings.series import Series
@@ -36,7 +36,7 @@ class Habits(NamedTuple):
     floor: Floats
     ceiling: Floats
     floor_share: Floats
-    count: Floats
+    readings: Floats
     reach: Floats
 
 
@@ -61,7 +61,8 @@ def frozen(series: Series, runs: Ints, habits: Habits) -> Ints:
     entries = np.flatnonzero(runs >= FROZEN_LEAST)
     owners, values = series.owners(entries), series.values[entries]
     bound = (values == habits.floor[owners]) | (values == habits.ceiling[owners])
-    return entries[(runs[entries] >= FROZEN_RUNS * habits.long_run[owners]) & ~bound]
+    stuck: Ints = entries[(runs[entries] >= FROZEN_RUNS * habits.long_run[owners]) & ~bound]
+    return stuck
 
 
 def learn_habits(
@@ -81,7 +82,7 @@ def learn_habits(
     unfrozen = runs < max(FROZEN_RUNS * typical(long_run), FROZEN_LEAST)
     apart = eras_apart(series, np.where(unfrozen, levels, np.nan), timeline)
     era = timeline.cells[series.sample].astype(np.int64) * ERAS // len(timeline.seconds)
-    usual = np.where(moving & ~np.take_along_axis(apart, era, axis=1), values, np.nan)
+    usual = np.where(moving & ~row_picks(apart, era), values, np.nan)
     railed = _railed(np.where(moving, values, np.nan), values, low, high)
     usual[railed] = np.nan
     # A record that mostly rests on a bound has its scale in the remaining values.
@@ -133,7 +134,8 @@ def _resolution(values: Floats, steps: Floats) -> Floats:
     for digits in range(4, -1, -1) if still.any() else ():
         on_scale = ~(np.abs(values - values.round(digits)) > 1e-9).any(axis=1)
         finest[still & on_scale] = 10.0**-digits
-    return np.fmin(finest, 2 * typical(finest, 1.0))
+    resolution: Floats = np.fmin(finest, 2 * typical(finest, 1.0))
+    return resolution
 
 
 def _railed(moving: Floats, values: Floats, low: Floats, high: Floats) -> Bools:
@@ -169,7 +171,10 @@ def _long_runs(lengths: Ints, extreme: Bools, counts: Ints) -> Floats:
     lively = own[total >= FEW_RUNS]
     network = typical(lively if len(lively) else own, np.inf)
     routine = typical(exceeded_by(np.maximum(counts / 3000, 8)), 1.0)
-    return np.clip(np.sqrt(np.fmin(own, 4 * network) * network), routine / 2, NEVER_MOVED)
+    long_run: Floats = np.clip(
+        np.sqrt(np.fmin(own, 4 * network) * network), routine / 2, NEVER_MOVED
+    )
+    return long_run
 
 
 def _natural(

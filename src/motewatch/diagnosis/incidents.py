@@ -10,7 +10,7 @@ from motewatch.diagnosis.dropouts import Silence
 from motewatch.diagnosis.findings import MISS, SCORE, SQUARE, Finding
 from motewatch.diagnosis.quantity import Quantity
 from motewatch.diagnosis.schema import Flag, incidents_schema
-from motewatch.diagnosis.sentences import Narrator
+from motewatch.diagnosis.sentences import Narrator, listed
 from motewatch.diagnosis.verdicts import Mark
 
 # A finding is reported only if, at its clearest, it is at least this likely to be wrong.
@@ -22,7 +22,10 @@ TURNED = 500
 
 @dataclass(slots=True, eq=False)
 class Incident:
-    """A row of `incidents_schema`, with times as ticks. ``flag`` is what its readings get."""
+    """A row of `incidents_schema`, with times as ticks. ``flag`` is what its readings get.
+
+    A dropout is ``also`` that of the sensors' other variables that stopped with it.
+    """
 
     variable: str
     sensors: list[str]
@@ -37,8 +40,13 @@ class Incident:
     severity: float
     flag: int
     findings: list[Finding] = field(default_factory=list)
+    also: list[str] = field(default_factory=list)
     group: int | None = None
     id: int = 0
+
+    def silences(self, variable: str) -> bool:
+        """Whether this is a dropout of the variable."""
+        return self.kind == "dropout" and (variable == self.variable or variable in self.also)
 
 
 def is_convincing(finding: Finding, quantity: Quantity) -> bool:
@@ -122,6 +130,26 @@ def dropout(silence: Silence, narrator: Narrator) -> Incident:
         silence.missed / len(silence.sensors) * (0.5 if silence.ongoing else 0.1),
         Flag.MISSING,
     )
+
+
+def merge_dropouts(dropouts: list[Incident]) -> list[Incident]:
+    """Make one incident of the same silence in several variables."""
+    kept: dict[tuple[str, ...], list[Incident]] = {}
+    for own in sorted(dropouts, key=lambda each: each.start):
+        slack, earlier = 0.05 * (own.end - own.start), kept.setdefault(tuple(own.sensors), [])
+        first = earlier[-1] if earlier else None
+        if first and own.start - first.start <= slack and abs(own.end - first.end) <= slack:
+            first.also.append(own.variable)
+            first.end, first.readings = max(first.end, own.end), first.readings + own.readings
+        else:
+            earlier.append(own)
+    merged = [each for incidents in kept.values() for each in incidents]
+    for each in merged:
+        variables = listed([each.variable, *each.also], last="or")
+        each.summary = each.summary.replace(
+            f" sent no {each.variable} ", f" sent no {variables} ", 1
+        )
+    return merged
 
 
 def shared_feed(pair: tuple[int, ...], start: int, end: int, narrator: Narrator) -> Incident:

@@ -82,7 +82,7 @@ def _emit_recall(e: Emitter, given: Value, state: Value, out: Value, row: Value)
 
 @emitted(numba.void, _emit_recall)
 def _recall(given: Floats, state: Floats, out: Floats, row: int) -> None:
-    """Move the memory towards what is new, as far as each gate is open, and put it beside the row."""
+    """Move the memory towards what is new as far as each gate is open, and put it in the row."""
     odds = np.clip(1 + given[row, :MEMORY] / 16, 0.1, 3) ** 16
     state += odds / (1 + odds) * (given[row, MEMORY:] - state)
     out[row, HIDDEN:] = state

@@ -65,7 +65,8 @@ def _prevailing(degrees: Floats, timeline: Timeline) -> Floats:
         )
         centre = np.arctan2(y, x).astype(np.float32)[timeline.cells]
         weights = known * (0.55 + 0.45 * np.cos(radians - centre)) ** 8
-    return np.degrees(centre).astype(np.float64)
+    prevailing: Floats = np.degrees(centre).astype(np.float64)
+    return prevailing
 
 
 def _rates(series: Series, values: Floats, wrong: Bools) -> Levels:

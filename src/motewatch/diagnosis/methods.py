@@ -31,7 +31,8 @@ def published_chances(
     values = np.full(context.grid.shape, np.nan)
     values[at[0][order], at[1][order]] = levels.values[order]
     complete = places is not None and np.isfinite(places).all()
-    raw, flagged = (array[at] for array in run_method(method, values, places if complete else None))
+    scores, flags = run_method(method, values, places if complete else None)
+    raw, flagged = scores[at], flags[at]
     shown = values[at] == levels.values
     checked = ~np.isnan(raw) & (shown | ~flagged)
     flagged &= checked

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewatch.core.arrays import Floats, Ints
-from motewatch.core.robust import row_means, row_quantiles, typical
+from motewatch.core.robust import row_means, row_picks, row_quantiles, typical
 from motewatch.diagnosis.expectation import Expected, Relations
 from motewatch.readings.series import DAY
 
@@ -51,7 +51,7 @@ def learn_scales(
 ) -> Scales:
     """Measure at sampled pairs of ``cells``: those of a reading and of the one after it."""
     values, local, wide, departed = (
-        np.stack([np.take_along_axis(array, at, axis=1) for at in cells])
+        np.stack([row_picks(array, at) for at in cells])
         for array in (grid, expected.local, expected.wide, expected.departed)
     )
     misses = values - local
@@ -74,7 +74,8 @@ def learn_scales(
 
     def log_sizes(changes: Floats, scale: Floats) -> Floats:
         sizes = np.log(np.minimum(np.abs(changes) / scale[:, None], 8) + 0.5)
-        return sizes - row_means(sizes)[:, None]
+        centred: Floats = sizes - row_means(sizes)[:, None]
+        return centred
 
     def hourly(sizes: Floats) -> Floats:
         means = _bin_means(hours, sizes, sensors * HOURS).reshape(sensors, HOURS)
@@ -82,7 +83,7 @@ def learn_scales(
 
     sizes = log_sizes(misses[0], miss)
     sensors = len(grid)
-    hours = hour_bins(seconds[cells[0]]) + HOURS * np.arange(sensors)[:, None]
+    hours = hour_bins(seconds)[cells[0]] + HOURS * np.arange(sensors)[:, None]
     levels = np.clip(local[0] * 1.5 + LEVELS / 2 - 1, 0, LEVELS - 1).astype(np.int64)
     scales = (
         miss,

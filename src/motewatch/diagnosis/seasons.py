@@ -3,6 +3,7 @@
 import numpy as np
 
 from motewatch.core.arrays import Bools, Floats, Ints
+from motewatch.core.robust import row_picks
 from motewatch.readings.series import DAY
 
 # The shortest time over which a relation may change and still be natural.
@@ -26,7 +27,7 @@ def seasonal_shift(
         return None
     place = np.linspace(0, knots - 1, steps, dtype=np.float32)
     hats = np.maximum(1 - np.abs(place - np.arange(knots, dtype=np.float32)[:, None]), 0)
-    values, expected, out = (np.take_along_axis(a, cells, axis=1) for a in (grid, local, departed))
+    values, expected, out = (row_picks(a, cells) for a in (grid, local, departed))
     usable = (values == values) & ~out
     misses, expected = np.where(usable, values - expected, 0), np.where(usable, expected, 0)
     below, beyond = np.divmod(np.minimum(place[cells], knots - 1.001), 1)
@@ -34,7 +35,8 @@ def seasonal_shift(
 
     def near_knots(terms: Floats) -> Floats:
         size = len(grid) * knots
-        sums = np.bincount(bins.ravel(), (terms * (1 - beyond)).ravel(), size)
+        sums = np.zeros(size)
+        sums += np.bincount(bins.ravel(), (terms * (1 - beyond)).ravel(), size)
         sums += np.bincount(bins.ravel() + 1, (terms * beyond).ravel(), size)
         return sums.reshape(-1, knots)
 

@@ -18,11 +18,11 @@ MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", 
 _SENTINELS = frozenset(SENTINELS.tolist())
 
 
-def listed(names: Sequence[str], most: int = 5) -> str:
+def listed(names: Sequence[str], most: int = 5, last: str = "and") -> str:
     """Such as "a, b and c", or "a, b and 7 others"."""
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} others"]
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+    return f"{', '.join(names[:-1])} {last} {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def duration(seconds: float) -> str:
@@ -84,10 +84,9 @@ class Narrator:
         self, members: Sequence[int], start: int, end: int, peak: float, grounds: str, doubted: bool
     ) -> str:
         """What a group of neighbours did, and what the verdict rests on."""
-        claim = (
-            f"{self.variable} {'rose' if peak > 0 else 'fell'} by up to "
-            f"{self._amount(abs(peak))} at {listed(self.names(members))} {self._between(start, end)}"
-        )
+        moved = f"{'rose' if peak > 0 else 'fell'} by up to {self._amount(abs(peak))}"
+        where = listed(self.names(members))
+        claim = f"{self.variable} {moved} at {where} {self._between(start, end)}"
         if not doubted:
             return f"A real event: {claim}. {grounds}"
         return (
@@ -102,7 +101,8 @@ class Narrator:
         start, end = self.ticks(silence.start), self.ticks(silence.end)
         length = duration(silence.end - silence.start)
         if silence.ongoing:
-            claim = f"{who} {'have' if many else 'has'} sent no {self.variable} since {self._moment(start)} ({length})"
+            since = f"since {self._moment(start)} ({length})"
+            claim = f"{who} {'have' if many else 'has'} sent no {self.variable} {since}"
         else:
             claim = f"{who} sent no {self.variable} for {length}, {self._between(start, end)}"
         shared = "; that they stopped together points to a gateway or power supply"
@@ -111,8 +111,8 @@ class Narrator:
     def shared_feed(self, pair: tuple[int, ...]) -> str:
         """Sensors with one record."""
         return (
-            f"{listed(self.names(pair))} report the same {self.variable}, digit for digit, for most "
-            "of the record: one feed has several names, or one sensor copies another."
+            f"{listed(self.names(pair))} report the same {self.variable}, digit for digit, for "
+            "most of the record: one feed has several names, or one sensor copies another."
         )
 
     def _deed(self, finding: Finding) -> str:
@@ -137,7 +137,8 @@ class Narrator:
             still = self.quantity.kind == "counter"
             return f"{was} stuck{'' if still else f' at {value}'} {when}"
         if kind == "replay":
-            return f"{has}repeated its own readings of {duration(finding.lag)} earlier, digit for digit, {when}"
+            lag = duration(finding.lag)
+            return f"{has}repeated its own readings of {lag} earlier, digit for digit, {when}"
         if kind == "clone":
             source = self.sensors[finding.source] if finding.source >= 0 else "another sensor"
             return f"{has}copied {source}, digit for digit, {when}"
@@ -153,7 +154,8 @@ class Narrator:
         if kind == "drift" and finding.rate * finding.peak > 0:
             brief = finding.end - finding.start < DAY * self.per_second / 2
             rate, per = (finding.rate / 24, "hour") if brief else (finding.rate, "day")
-            return f"{has}drifted {self._amount(rate, '+')} per {per} {when}, up to {self._amount(finding.peak, '+')}"
+            speed, peak = self._amount(rate, "+"), self._amount(finding.peak, "+")
+            return f"{has}drifted {speed} per {per} {when}, up to {peak}"
         if kind == "drift":
             return f"{has}strayed by up to {self._amount(finding.peak, '+')} {when}"
         shift = finding.mean(MISS)

@@ -20,7 +20,7 @@ REMEDIES = {
     "clone": "Check its id, its wiring and who has access to it: its {} copies another sensor's.",
     "undecided": "Take a reference reading beside it: its {} moved in a way that may not be real.",
 }
-LYING = "Check who has access to it, and what it shares with the others: its {} moves in step with them."
+LYING = "Check who has access to it, and what it shares with the others: their {} shifts as one."
 CLOCK = "Set its clock: its {} is right, but stamped whole hours off."
 SILENT = "Check its battery and radio: it has stopped sending {}."
 GAPS = "It is heard now, but was silent for long. If that happens again, check its power and radio."

@@ -56,9 +56,11 @@ def weigh(levels: Levels, comparison: Comparison, chances: Chances, quantity: Qu
     marks, score = np.empty(len(entries.values), np.int8), np.empty(len(entries.values), np.float32)
     misses = np.empty(len(marks), np.float32)
     verdicts = Verdicts(marks, score, chances.classes, misses, [])
-    fewest = FEWEST_ALONE if len(habits.count) < 2 else FEWEST
+    fewest = FEWEST_ALONE if len(habits.readings) < 2 else FEWEST
     fewest = WARM_UP if comparison.context.live else fewest
-    known = ((habits.count >= fewest) & (habits.long_run < NEVER_MOVED))[: len(entries.starts) - 1]
+    known = ((habits.readings >= fewest) & (habits.long_run < NEVER_MOVED))[
+        : len(entries.starts) - 1
+    ]
     resting = np.maximum(habits.floor_share, np.median(habits.floor_share))
     showery = resting > (0.3 if quantity.rain else 0.7)
     over_spans(

@@ -48,7 +48,8 @@ class Series:
         """Entries spread over each sensor's record, [sensors, at most 1024], in time order."""
         size = int(np.clip(self.counts.mean(), 1, 1024))
         picks = (spread_out(size) * self.counts[:, None]).astype(np.int64)
-        return np.minimum(self.starts[:-1, None] + picks, len(self.values) - 1)
+        entries: Ints = np.minimum(self.starts[:-1, None] + picks, len(self.values) - 1)
+        return entries
 
     def sampled_steps(self, entries: Floats) -> Floats:
         """The change from each sampled entry to the next; NaN at the end of a record."""
@@ -89,7 +90,8 @@ class Placement:
 def seconds_of(times: pl.Series) -> Floats:
     """Seconds since 1970 for a Datetime column."""
     unit = times.dtype.time_unit  # type: ignore[attr-defined]
-    return times.to_physical().to_numpy() / TICKS_PER_SECOND[unit]
+    seconds: Floats = times.to_physical().to_numpy() / TICKS_PER_SECOND[unit]
+    return seconds
 
 
 def to_times(seconds: Floats, time: pl.DataType) -> pl.Series:
@@ -118,7 +120,10 @@ def to_series(rows: pl.DataFrame) -> tuple[Series, Placement]:
     """Arrange the rows of one variable. Sensors that gave no value are left out."""
     names = rows["sensor"].dtype.categories  # type: ignore[attr-defined]
     codes = rows["sensor"].to_physical().to_numpy().astype(np.int32)
-    seconds, values = seconds_of(rows["time"]), np.require(rows["value"].to_numpy(), float, "CW")
+    seconds, values = (
+        seconds_of(rows["time"]),
+        np.require(rows["value"].to_numpy(), float, ["C", "W"]),
+    )
     starts, order, seconds, values, unsorted = _group(codes, len(names), seconds, values)
     for sensor in np.flatnonzero(unsorted):
         span = slice(starts[sensor], starts[sensor + 1])

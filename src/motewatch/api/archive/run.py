@@ -23,7 +23,7 @@ from motewatch.api.result import check_outputs
 from motewatch.api.scan import Progress, check_method, notes_on
 from motewatch.core.cluster import open_cluster, run_all
 from motewatch.core.errors import InputError
-from motewatch.core.kernel import announcing
+from motewatch.core.kernel import COMPILING, announcing
 from motewatch.core.output import staged, write_csv
 from motewatch.diagnosis.conclusions import conclude
 from motewatch.diagnosis.findings import Finding
@@ -79,7 +79,7 @@ def scan_archive(
         raise InputError(
             f"piece_readings must be at least {FEWEST_PIECE_READINGS:,}, not {piece_readings}"
         )
-    compiling = announcing(lambda: report("Compiling, which happens once after installing", 0.15))
+    compiling = announcing(lambda: report(COMPILING, 0.15))
     with open_cluster(cluster) as executor, compiling:
         report("Reading", 0.0)
         archive = open_archive(paths, sensors, options, piece_readings // _MOMENTS_A_PIECE | 1)
@@ -184,7 +184,7 @@ class _Run:
         stride = 2 * readings // SHOWN_READINGS
         jobs = []
         for name, pieces in self.pieces.items():
-            gaps = [each for each in incidents if each.kind == "dropout" and each.variable == name]
+            gaps = [each for each in incidents if each.silences(name)]
             for piece in pieces:
                 own = ids.get(piece, [])
                 told = [incidents[each - 1] for each in sorted(set(own) - {0})] + gaps

@@ -99,7 +99,7 @@ class Channel:
         self.ledger.expire(np.where(gone, ALL, history.dropped + due), self._narrator)
         if learnt is not None:
             habits = learnt.model.habits
-            waits = np.where(habits.count >= FEWEST, learnt.waits, np.inf)
+            waits = np.where(habits.readings >= FEWEST, learnt.waits, np.inf)
             alive = pace.alive[: len(waits)]
             self.ledger.watch_silences(now, alive, last, waits, habits.interval, self._narrator)
         return self._rows(places)
@@ -113,7 +113,8 @@ class Channel:
         return Trace.of(window.series.sensors, entries.clock, context)
 
     def _ticks(self, seconds: Floats) -> Ints:
-        return np.clip(seconds * self.per_second, -9.2e18, 9.2e18).astype(np.int64)
+        ticks: Ints = np.clip(seconds * self.per_second, -9.2e18, 9.2e18).astype(np.int64)
+        return ticks
 
     def _since(self, seconds: float) -> Ints:
         """Where each sensor's readings after a time begin."""
@@ -186,7 +187,7 @@ class Channel:
         history, pace = self.history, self.pace
         modelled = np.zeros(len(history.counts))
         if self.learnt is not None:
-            modelled[: len(self.learnt.waits)] = self.learnt.model.habits.count
+            modelled[: len(self.learnt.waits)] = self.learnt.model.habits.readings
         new = (pace.arrivals - self.learnt_at) / history.counts.sum() if self.learnt else 1
         newcomers = ((modelled < WARM_UP) & (history.counts >= WARM_UP)).any()
         # What most sensors have agreed on for so long is the new normal.

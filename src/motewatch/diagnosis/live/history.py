@@ -68,9 +68,10 @@ class History:
         """Flat indices of the readings ``first[i]:stop[i]`` of each sensor ``i``."""
         lengths = stop - first
         rows = np.arange(len(first)) * self.columns["ticks"].shape[1]
-        return np.repeat(rows + first - (np.cumsum(lengths) - lengths), lengths) + np.arange(
-            lengths.sum()
-        )
+        places: Ints = np.repeat(
+            rows + first - (np.cumsum(lengths) - lengths), lengths
+        ) + np.arange(lengths.sum())
+        return places
 
     def take(self, name: str, places: Ints) -> Array:
         """A column's values at flat indices."""
