@@ -86,9 +86,7 @@ def rate(data):
         frame = pl.read_parquet(path)
         if frame.height * (frame.width - 2) >= 1_500_000:
             frames[path.stem] = frame
-    print(
-        "| data | readings | scan, million a second | ioos_qc | ratio | bytes a reading | with the program |"
-    )
+    print("| data | readings | scan, M/s | ioos_qc, M/s | ratio | bytes a reading | with program |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name, frame in frames.items():
         series = list(as_arrays(frame))

@@ -29,7 +29,7 @@ def swell(rng, length):
 def fault(rng, kind, true, record, unit):
     """What a sensor reads in place of ``true``."""
     length, x = len(true), np.linspace(0, 1, len(true))
-    size = unit * (between(rng, 3, 10) if rng.random() < 0.8 else between(rng, 10, 100))
+    size = unit * (between(rng, 3, 10) if rng.random() < 0.8 else between(rng, 10, 150))
     if kind == "spike":
         return true + 1.8 * size * rng.uniform(0.8, 1.2, length)
     if kind == "stuck":
@@ -145,6 +145,14 @@ def plant(rng, world):
             felt = np.abs(values - clean)[group, span] / np.median(unit[group])
             labels[group, span] = CLASSES.index("event")
             weights[group, span] = np.clip(felt - 0.5, 0.05, 1.5)
+
+    for _ in range(
+        rng.integers(4 * sensors) if rng.random() < 0.4 else 0
+    ):  # Spikes cost little room.
+        sensor = rng.integers(sensors)
+        if span := claim(sensor, 1):
+            size = sign(sensor, span) * unit[sensor]
+            spoil("spike", sensor, span, fault(rng, "spike", clean[sensor, span], None, size))
 
     goal = taken.mean() + rng.choice([0, 1, 1, 1, 1]) * between(rng, 0.02, 0.12)
     kinds = ["spike", "spike", "stuck", "offset", "offset", "drift", "drift", "noise", "astray"]

@@ -74,7 +74,7 @@ def excursions(rng, sensors, steps, per_day, day):
 
 
 def draw_world(rng):
-    sensors = int(between(rng, 1, 5) if rng.random() < 0.25 else between(rng, 5, 56))
+    sensors = int(between(rng, 1, 5) if rng.random() < 0.35 else between(rng, 5, 56))
     per_day = int(rng.choice([1, 24, 24, 24, 48, 96, 144, 144, 288, 288, 720, 720, 2880]))
     steps = int(between(rng, 300, 6000) if per_day < 96 else between(rng, 1200, 9000))
     steps = min(steps, 120_000 // sensors) if rng.random() < 0.94 else int(between(rng, 100, 300))

@@ -31,7 +31,10 @@ def kernel(function: Function) -> Function:
 
 
 def summing_kernel(function: Function) -> Function:
-    """Compile a function whose sums may be reordered, so that they vectorise. NaN is safe."""
+    """Compile a function whose sums may be reordered, so that they vectorise. NaN is safe.
+
+    It must call no other such kernel: fresh and cached code would then round differently.
+    """
     return _compile(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
 
 

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 import polars as pl
 
-from motewatch.core.arrays import Ints
+from motewatch.core.arrays import Floats, Ints
 from motewatch.diagnosis import incidents as make
 from motewatch.diagnosis.companions import settle_disputes
 from motewatch.diagnosis.corroboration import DOUBTFUL, Trace, corroborate

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewatch.core.arrays import Bools, Floats, Ints
-from motewatch.core.kernel import summing_kernel
+from motewatch.core.kernel import kernel
 from motewatch.core.robust import row_picks, row_quantiles, typical
 from motewatch.core.threads import over_spans
 
@@ -70,7 +70,7 @@ def fit_consensus(
     return Consensus(*(array.astype(np.float32) for array in (level, gain, np.fmax(scale, least))))
 
 
-@summing_kernel
+@kernel
 def _vote(
     grid: Floats,
     doubted: Bools,

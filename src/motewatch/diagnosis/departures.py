@@ -3,7 +3,7 @@
 import numpy as np
 
 from motewatch.core.arrays import Bools, Floats
-from motewatch.core.kernel import summing_kernel
+from motewatch.core.kernel import kernel, summing_kernel
 from motewatch.core.threads import over_spans
 
 # A two-state chain, usual or departed. Each miss (in sigmas) is evidence of `miss - EVEN`, and
@@ -46,7 +46,7 @@ def usual_misses(grid: Floats, expected: Floats, departed: Bools) -> Floats:
     return scale
 
 
-@summing_kernel
+@kernel
 def _calm(
     grid: Floats, expected: Floats, scale: Floats, first: int, stop: int, calm: Floats
 ) -> None:
@@ -68,7 +68,7 @@ def _calm(
             calm[start + t] = max(min(total[t] / count[t], np.float32(1)), np.float32(0.25))
 
 
-@summing_kernel
+@kernel
 def _mark(
     grid: Floats, expected: Floats, scale: Floats, calm: Floats, departed: Bools, clean: Floats
 ) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewatch.core.arrays import Bools, Floats, Ints
-from motewatch.core.kernel import summing_kernel
+from motewatch.core.kernel import kernel
 from motewatch.diagnosis.expectation import Expected
 from motewatch.diagnosis.habits import Habits
 from motewatch.diagnosis.peers import PEERS, Regression
@@ -48,7 +48,7 @@ class Context(NamedTuple):
     live: bool
 
 
-@summing_kernel
+@kernel
 def _around(context: Context, sensor: int, first: int, stop: int) -> Floats:
     """What the other sensors do at the steps ``first:stop``, one summary to a row."""
     zero, one, size = np.float32(0), np.float32(1), stop - first
@@ -102,7 +102,7 @@ def _around(context: Context, sensor: int, first: int, stop: int) -> Floats:
     return sums
 
 
-@summing_kernel
+@kernel
 def _describe(
     entries: Entries,
     context: Context,
@@ -211,7 +211,7 @@ def _describe(
         last_value, last_local, last_wide = value, local, wide
 
 
-@summing_kernel
+@kernel
 def gather_evidence(
     entries: Entries, context: Context, spans: Ints, rows: Floats, expected: Floats
 ) -> None:

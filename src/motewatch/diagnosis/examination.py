@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from motewatch.core.arrays import Floats, Ints
+from motewatch.diagnosis.accomplices import recruit
 from motewatch.diagnosis.classifier import classify
 from motewatch.diagnosis.clocks import wrong_clocks
 from motewatch.diagnosis.companions import find_companions, learn_with, note_companions
@@ -15,6 +16,8 @@ from motewatch.diagnosis.corroboration import Trace
 from motewatch.diagnosis.dropouts import Silence, find_silences, patience, stray_steps
 from motewatch.diagnosis.estimates import best_estimates, undo_shifts
 from motewatch.diagnosis.findings import Finding, blame_run_ups, fold_fringes, join, stretches
+from motewatch.diagnosis.groups import liar_groups
+from motewatch.diagnosis.incidents import is_convincing
 from motewatch.diagnosis.levels import to_levels
 from motewatch.diagnosis.methods import published_chances
 from motewatch.diagnosis.model import learn
@@ -103,6 +106,11 @@ def examine(
         return rows["time"].to_physical().gather(placement.rows[entries]).to_numpy()
 
     pieces, marked, numbers = stretches(series, comparison, verdicts, ticks)
+    sure = [each for each in pieces if is_convincing(each, quantity) and not method]
+    if plots := liar_groups(sure, len(series.sensors)):
+        for group in plots:
+            recruit(group, comparison, verdicts)
+        pieces, marked, numbers = stretches(series, comparison, verdicts, ticks)
     lags = {clock.sensor: clock.hours * HOUR for clock in clocks}
     for piece in pieces:
         if piece.mark == Mark.CLOCK:

@@ -81,7 +81,7 @@ def learn_relations(
 
     consensus, departed = Consensus.naive(sensors), doubted
     for refined in (False, True, True):
-        view = network_view(grid, departed, observed.reporting, consensus)
+        view = network_view(grid, departed | doubted, observed.reporting, consensus)
         consensus = fit_consensus(grid, departed | doubted, view, cells, least)
         wide = _along(view, consensus)
         if refined:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from motewatch.core.arrays import Ints
-from motewatch.diagnosis.findings import MISS, SCORE, Finding
+from motewatch.diagnosis.findings import MISS, Finding
 from motewatch.diagnosis.verdicts import Mark
 
 
@@ -81,7 +81,7 @@ def liar_groups(findings: list[Finding], sensors: int) -> list[list[Finding]]:
 
 def _could_lie(finding: Finding) -> bool:
     """A lasting shift. Readings that run far away fool no one: that is batteries dying together."""
-    if finding.mark != Mark.WRONG or finding.count < 10 or finding.mean(SCORE) < 0.8:
+    if finding.mark != Mark.WRONG or finding.count < 10 or finding.chance("healthy") > 0.2:
         return False
     kind = finding.kind
     return kind == "offset" or (kind == "drift" and abs(finding.peak) < 3 * finding.swing)

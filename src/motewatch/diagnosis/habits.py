@@ -164,7 +164,8 @@ def _long_runs(lengths: Ints, extreme: Bools, counts: Ints) -> Floats:
 
     def exceeded_by(number: Floats) -> Floats:
         rank = (runs < runs[:, -1:] - number[:, None]).sum(axis=1)
-        return np.maximum(ordered[np.arange(len(ordered)), rank], 1.0)
+        length: Floats = np.maximum(ordered[np.arange(len(ordered)), rank], 1.0)
+        return length
 
     own = np.where(total < FEW_RUNS, lengths.max(axis=1), exceeded_by(0.01 * runs[:, -1]))
     own[lengths.max(axis=1) >= counts] = np.nan

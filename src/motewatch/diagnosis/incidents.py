@@ -13,7 +13,7 @@ from motewatch.diagnosis.schema import Flag, incidents_schema
 from motewatch.diagnosis.sentences import Narrator, listed
 from motewatch.diagnosis.verdicts import Mark
 
-# A finding is reported only if, at its clearest, it is at least this likely to be wrong.
+# A finding is reported only if, at its clearest, it is this likely to be wrong, or lasts long.
 CONVINCING = 0.8
 FAILING = 0.9
 # A vane that swings freely must be off for this many readings before it counts as turned.
@@ -55,7 +55,8 @@ def is_convincing(finding: Finding, quantity: Quantity) -> bool:
         return (
             finding.kind == "offset" and finding.count >= TURNED and finding.mean(SCORE) >= FAILING
         )
-    return finding.mark >= Mark.WRONG and finding.certainty >= CONVINCING
+    lasting = finding.count >= 100 and finding.chance("healthy") < 0.25 and finding.certainty > 0
+    return finding.mark >= Mark.WRONG and (finding.certainty >= CONVINCING or lasting)
 
 
 def is_stark(finding: Finding) -> bool:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewatch.core.arrays import Floats, Ints
+from motewatch.core.blas import serial_blas
 from motewatch.diagnosis.eras import ERAS
 from motewatch.diagnosis.evidence import Context, Entries
 from motewatch.diagnosis.expectation import (
@@ -38,6 +39,7 @@ class Comparison(NamedTuple):
     frozen: Ints
 
 
+@serial_blas()
 def learn(
     series: Series,
     levels: Floats,

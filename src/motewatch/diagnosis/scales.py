@@ -65,7 +65,8 @@ def learn_scales(
         return np.maximum(np.where(np.isnan(own), typical(own, 1.0), own), least)
 
     def tail(changes: Floats, scale: Floats) -> Floats:
-        return np.log(np.fmax(row_quantiles(np.abs(changes), 0.985)[0] / (2.43 * scale), 0.5))
+        excess: Floats = row_quantiles(np.abs(changes), 0.985)[0] / (2.43 * scale)
+        return np.log(np.fmax(excess, 0.5))
 
     jumps = misses[1] - memory[:, None] * misses[0]
     jump, miss = sigma(jumps), relations.scale

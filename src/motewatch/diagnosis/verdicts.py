@@ -19,7 +19,10 @@ from motewatch.diagnosis.quantity import Quantity
 FEWEST, FEWEST_ALONE = 12, 30
 # The same for a monitor, which must foresee what it has not met.
 WARM_UP = 64
-EVENT, STUCK = CLASSES.index("event"), CLASSES.index("stuck")
+EVENT, SPIKED, STUCK, NOISE = map(CLASSES.index, ("event", "spike", "stuck", "noise"))
+# One reading that leaves and rejoins the others by this many usual jumps is a spike for certain.
+SPIKE = 15.0
+BESIDE = 5
 
 
 class Mark(IntEnum):
@@ -78,9 +81,19 @@ def weigh(levels: Levels, comparison: Comparison, chances: Chances, quantity: Qu
         len(known),
         len(marks) / len(known),
     )
+    scales = comparison.context.scales
+    bar = SPIKE * np.maximum(scales.jump, scales.step / 3) * np.exp(np.maximum(scales.jump_tail, 0))
+    bar = np.where(showery | (quantity.kind == "state"), np.inf, bar * habits.spread)
+    _isolate_spikes(
+        entries.starts,
+        entries.scaled,
+        habits.spread,
+        bar / np.sqrt(quantity.sensitivity),
+        verdicts[:4],
+    )
     if levels.glitches is not None:
         overrule(verdicts, np.flatnonzero(levels.glitches), Mark.WRONG)
-        chances.classes[levels.glitches] = np.eye(len(CLASSES))[CLASSES.index("spike")]
+        chances.classes[levels.glitches] = np.eye(len(CLASSES))[SPIKED]
     overrule(verdicts, comparison.frozen, Mark.FROZEN)
     beyond = np.flatnonzero(entries.values > quantity.implausible)
     overrule(verdicts, beyond[chances.classes[beyond, EVENT] < 0.5], Mark.IMPOSSIBLE)
@@ -134,17 +147,51 @@ def _decide(
     (known, showers), (marks, score, misses) = sorts, out
     for sensor in range(first, stop):
         showery, outlandish = showers[sensor], 4 + 2.5 * habits.reach[sensor]
+        quantum = 1.3 * habits.resolution[sensor] / habits.spread[sensor]
         for at in range(starts[sensor], starts[sensor + 1]):
             row, miss = chances.classes[at], scaled[at] - chances.expected[at]
             wrong = row[2] + row[3] + row[4] + row[5] + row[6] + row[7]
             if min(abs(miss), abs(scaled[at])) > outlandish and row[EVENT] < 0.5:
                 wrong = max(wrong, 0.9)  # Beyond anything that the classifier was shown.
+            rounding = abs(miss) < quantum
+            if rounding and row[NOISE] < 0.5:
+                wrong = min(wrong, row[STUCK])
             if showery and -2 < scaled[at] < 10 * outlandish:
                 wrong = row[STUCK]  # Rain that falls on one gauge only is still rain.
             wrong = wrong * sensitivity / (wrong * sensitivity + max(1 - wrong, 1e-7))
             mark = Mark.WRONG if wrong > 0.5 else Mark.EVENT if row[EVENT] > 0.25 else Mark.NONE
-            if miss != miss or sensitivity == 0:
+            if miss != miss or (rounding and mark == Mark.EVENT) or sensitivity == 0:
                 mark, wrong = Mark.NONE, 0.0
             if not known[sensor]:
                 mark, wrong = Mark.UNCHECKED, np.nan
             marks[at], score[at], misses[at] = mark, wrong, miss * habits.spread[sensor]
+
+
+@kernel
+def _isolate_spikes(
+    starts: Ints,
+    scaled: Floats,
+    spread: Floats,
+    bar: Floats,
+    out: tuple[Ints, Floats, Floats, Floats],
+) -> None:
+    """Mark plain spikes, and clear the quiet readings beside them of being noise."""
+    marks, score, classes, misses = out
+    for sensor in range(len(starts) - 1):
+        for at in range(starts[sensor] + 1, starts[sensor + 1] - 1):
+            rise, fall = misses[at] - misses[at - 1], misses[at] - misses[at + 1]
+            height = min(abs(rise), abs(fall))
+            if not (height > bar[sensor] and rise * fall > 0) or marks[at] == Mark.UNCHECKED:
+                continue
+            own = min(abs(scaled[at] - scaled[at - 1]), abs(scaled[at] - scaled[at + 1]))
+            first, stop = max(at - BESIDE, starts[sensor]), min(at + BESIDE + 1, starts[sensor + 1])
+            alone = own * spread[sensor] > height / 2
+            for near in range(first, stop):
+                alone &= near == at or not abs(misses[near] - misses[at - 1]) > height / 5
+            for near in range(first, stop) if alone else range(0):
+                if near == at:
+                    marks[at], score[at] = Mark.WRONG, max(score[at], 0.95)
+                    for column in range(len(CLASSES)):
+                        classes[at, column] = column == SPIKED
+                elif classes[near, NOISE] + classes[near, SPIKED] > score[near] / 2:
+                    marks[near], score[near] = Mark.NONE, min(score[near], 0.2)

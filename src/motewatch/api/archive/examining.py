@@ -1,13 +1,10 @@
 """The first stage of a piece: examine it, store its marks, and outline what it found."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from threading import Lock
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from motewatch.api.archive.spill import Piece, write_frame
 from motewatch.api.archive.traces import Stored, store_trace
@@ -57,31 +54,6 @@ class _Others(Mapping[str, Series]):
         return self._variables > 1
 
 
-class _SerialBlas:
-    """BLAS rounds differently on more threads, and its limit holds for the whole process."""
-
-    def __init__(self) -> None:
-        self._lock, self._limits, self._holders = Lock(), ExitStack(), 0
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """Keep it to one thread until the last piece that is running here is done."""
-        with self._lock:
-            if not self._holders:
-                self._limits.enter_context(threadpool_limits(1, "blas"))
-            self._holders += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self._limits.close()
-
-
-_SERIAL_BLAS = _SerialBlas()
-
-
 def examine_piece(
     piece: Piece,
     others: list[Piece],
@@ -98,10 +70,7 @@ def examine_piece(
     if not len(entries):
         return None
     beside = _Others(others, variables)
-    with _SERIAL_BLAS.held():
-        found = examine(
-            piece.variable, rows, (series, placement), positions, stated, method, beside
-        )
+    found = examine(piece.variable, rows, (series, placement), positions, stated, method, beside)
     codes = rows["sensor"].to_physical().gather(placement.rows[series.starts[:-1]]).to_numpy()
     sensors, blocks = series.owners(entries), blocks[placement.rows[entries]]
     ticks = rows["time"].to_physical().to_numpy()[placement.rows[entries]]
