@@ -20,13 +20,13 @@ import motewatch
 from motewatch.readings.generate import clean_network, generate_network
 
 PEAK = """
-import resource, sys, motewatch, polars as pl
-motewatch.scan(pl.read_parquet(sys.argv[1]).head(5000))
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-status = open("/proc/self/statm").read().split()
-before = int(status[1]) * resource.getpagesize()
+import re, sys, motewatch, polars as pl
+def size(name):
+    return 1024 * int(re.search(name + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+motewatch.scan(pl.scan_parquet(sys.argv[1]).head(5000).collect())
+before = size("VmRSS")
 rows = motewatch.scan(sys.argv[1]).readings.height
-print((peak() - before) / rows, peak() / rows)
+print((size("VmHWM") - before) / rows, size("VmHWM") / rows)
 """
 
 
@@ -84,7 +84,7 @@ def rate(data):
     }
     for path in sorted(Path(data).glob("*.parquet")) if data else ():
         frame = pl.read_parquet(path)
-        if frame.height * (frame.width - 2) >= 1_500_000:
+        if frame.height * (frame.select(pl.exclude('^label.*$')).width - 2) >= 1_500_000:
             frames[path.stem] = frame
     print("| data | readings | scan, M/s | ioos_qc, M/s | ratio | bytes a reading | with program |")
     print("|---|--:|--:|--:|--:|--:|--:|")

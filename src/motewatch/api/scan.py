@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from motewatch.diagnosis.conclusions import conclude, outcomes, settle
 from motewatch.diagnosis.examination import Examination, examine
 from motewatch.diagnosis.incidents import Incident, incident_frame
 from motewatch.diagnosis.quantity import Quantity
-from motewatch.diagnosis.schema import Flag, aggregates_schema, readings_schema, verdict_columns
+from motewatch.diagnosis.schema import Flag, aggregates_schema, verdict_columns
 from motewatch.diagnosis.settings import Config, load_settings
 from motewatch.diagnosis.trust import rate_sensors
 from motewatch.readings import Readings, ReadOptions, read_readings
@@ -67,7 +68,7 @@ def scan(
     source = data if isinstance(data, Readings) else read_readings(data, sensors, options)
     frame = source.frame
     time: Any = frame.schema["time"]
-    variables = dict(by_variable(frame))
+    variables = dict(by_variable(frame)) or {"": frame}
     settings.require_known(list(variables))
 
     shares = [0.1]
@@ -87,26 +88,25 @@ def scan(
             shares.append(0.8 * rows.height / frame.height)
             return found
 
-        sizes = {name: variables[name].height for name in present}
-        examined = dict(zip(sizes, balanced_map(check, sizes), strict=True))
+        examined = balanced_map(check, {name: len(each.values) for name, each in present.items()})
         present.clear()
         report("Explaining", 0.9)
         incidents = conclude(list(examined.values()), source.units, time)
         notes = list(source.notes)
         for variable, each in examined.items():
             notes += notes_on(variable, each.quantity, oddities(each))
-        finished = thread_map(
-            lambda name: finish(variables[name], examined.pop(name, None), incidents), variables
-        )
-    schema = readings_schema(time)
-    readings = pl.concat(rows for rows, _ in finished) if finished else pl.DataFrame(schema=schema)
-    aggregates = [pl.DataFrame(schema=aggregates_schema(time))]
-    aggregates += [each for _, totals in finished for each in totals]
+
+        def complete(variable: str) -> tuple[pl.DataFrame, pl.DataFrame, list[pl.DataFrame]]:
+            rows, totals = finish(variables[variable], examined.pop(variable, None), incidents)
+            return rows.with_columns(map(_as_text, rows["sensor", "variable"])), rows, totals
+
+        texts, coded, totals = zip(*thread_map(complete, variables), strict=True)
+    aggregates = chain([pl.DataFrame(schema=aggregates_schema(time))], *totals)
     listed = incident_frame(incidents, time)
-    rated = rate_sensors(readings, listed)
+    rated = rate_sensors(pl.concat(coded), listed)
     report("Done", 1.0)
     return ScanResult(
-        readings.cast(schema),
+        pl.concat(texts),
         listed,
         rated,
         pl.concat(aggregates),
@@ -115,6 +115,12 @@ def scan(
         notes,
         source,
     )
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    """A cast from Enum that is several times faster than Polars's own."""
+    names: pl.Series = column.dtype.categories  # type: ignore[attr-defined]
+    return names.gather(column.to_physical()).alias(column.name)
 
 
 def check_method(method: str | None) -> None:
@@ -139,7 +145,8 @@ def finish(
         expected = score = np.empty(0)
         flags, ids, totals = np.empty(0, np.int8), np.empty(0, np.int32), []
     else:
-        entries, expected, score = examined.placement.entries, examined.expected, examined.score
+        entries = examined.placement.entries.astype(np.intp)
+        expected, score = examined.expected, examined.score
         ids = np.zeros(len(score), np.int32)
         owners = np.array([home.incident for home in examined.homes], np.int32)[examined.numbers]
         ids[examined.marked] = owners
@@ -156,14 +163,18 @@ def finish(
             )
         ]
 
+    empty = np.flatnonzero(entries < 0)
+
     def by_row(column: Array, missing: float) -> Array:
-        return np.append(column, np.array(missing, column.dtype)).take(entries)
+        found = column.take(entries) if len(column) else np.empty(len(entries), column.dtype)
+        found[empty] = missing
+        return found
 
     row_ids = by_row(ids, 0)
-    _add_dropouts(rows, np.flatnonzero(entries < 0), incidents, row_ids)
+    _add_dropouts(rows, empty, incidents, row_ids)
     columns = verdict_columns(
         by_row(expected, np.nan),
-        by_row(score, np.nan),
+        by_row(score, np.nan).astype(np.float64),
         by_row(flags, Flag.MISSING),
         kind_of[row_ids],
         row_ids,
@@ -174,11 +185,11 @@ def finish(
 
 def _add_dropouts(rows: pl.DataFrame, empty: Ints, incidents: list[Incident], ids: Ints) -> None:
     """Give the empty cells within a dropout that incident's id."""
-    variable = rows["variable"][0]
+    variable = rows["variable"].first()
     gaps = [
         (sensor, each.start, each.end, each.id)
         for each in incidents
-        if len(empty) and each.silences(variable)
+        if len(empty) and each.silences(str(variable))
         for sensor in each.sensors
     ]
     if not gaps:

@@ -53,18 +53,25 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         return list(pool.map(function, work))
 
 
-def balanced_map(function: Callable[[Item], Result], sizes: Mapping[Item, int]) -> list[Result]:
-    """Apply ``function``, which can use threads itself, to items of these sizes, in order.
+def balanced_map(
+    function: Callable[[Item], Result], sizes: Mapping[Item, int]
+) -> dict[Item, Result]:
+    """Apply ``function``, which can use threads itself, to items of these sizes.
 
-    Items run side by side, so that their serial parts overlap too, unless cores would then idle.
+    Items run side by side, so that their serial parts overlap too. The largest run one at a
+    time, as far as cores would otherwise idle.
     """
-    threads, total = thread_count(), sum(sizes.values())
-    shares = [0] * threads
-    for size in sizes.values():
-        shares[shares.index(min(shares))] += size
-    if total >= WORTH_A_THREAD and max(shares) <= 1.25 * total / threads:
-        return thread_map(function, sizes)
-    return [function(item) for item in sizes]
+    threads, waiting, results = thread_count(), sorted(sizes, key=lambda item: -sizes[item]), {}
+    while waiting:
+        shares = [0] * threads
+        for item in waiting:
+            shares[shares.index(min(shares))] += sizes[item]
+        if sum(shares) >= WORTH_A_THREAD and max(shares) <= 1.15 * sum(shares) / threads:
+            break
+        results[waiting[0]] = function(waiting[0])
+        del waiting[0]
+    results.update(zip(waiting, thread_map(function, waiting), strict=True))
+    return {item: results[item] for item in sizes}
 
 
 def spans(total: int, least: int = 1) -> list[tuple[int, int]]:

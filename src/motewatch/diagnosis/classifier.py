@@ -17,7 +17,7 @@ from motewatch.diagnosis.layers import FORWARD, HIDDEN, MEMORY, Weights, run_lay
 
 CLASSES = ("healthy", "event", "spike", "stuck", "offset", "drift", "noise", "astray")
 # Long records are judged in pieces, each with a margin to settle its memory.
-PIECE, MARGIN = 32_768, 2048
+PIECE, MARGIN = 24_576, 1024
 BATCH = 4096
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewatch.core.arrays import Floats
-from motewatch.core.robust import row_means
+from motewatch.core.robust import row_means, typical
 from motewatch.diagnosis.findings import MISS, REACH, SCORE, Finding
 from motewatch.diagnosis.model import Comparison, Model, learn
 from motewatch.diagnosis.verdicts import Mark
@@ -41,7 +41,7 @@ def find_companions(
             row = rows.get(series.sensors[sensor])
             if row is None or other.counts[row] < FEWEST:
                 continue
-            picks = series.sample[sensor]
+            picks = series.sample[sensor, :: len(series.sample[sensor]) // 256 + 1]
             slope, left = _fit(_at(other, row, series.seconds[picks]), levels[picks])
             # An exact function of the variable is derived from it, and shares its faults.
             if 0.01 < left / model.habits.spread[sensor] <= BETTER * model.scales.miss[sensor]:
@@ -138,11 +138,11 @@ def _fit(x: Floats, y: Floats) -> tuple[float, float]:
     known = np.isfinite(x) & np.isfinite(y)
     if known.mean() < 0.7:
         return 0.0, np.inf
-    x, y = x[known] - np.median(x[known]), y[known] - np.median(y[known])
+    x, y = x[known] - typical(x), y[known] - typical(y)
     misses = np.abs(x) / (np.abs(x).mean() + 1e-300) + np.abs(y) / (np.abs(y).mean() + 1e-300)
     for _ in range(3):
-        keep = misses <= np.quantile(misses, 0.8)
+        keep = misses <= np.sort(misses)[len(misses) * 4 // 5]
         dx, dy = x - x[keep].mean(), y - y[keep].mean()
         slope = float(dx[keep] @ dy[keep] / (dx[keep] @ dx[keep] + 1e-300))
         misses = np.abs(dy - slope * dx)
-    return slope, float(np.quantile(misses, 0.68))
+    return slope, float(np.sort(misses)[int(0.68 * len(misses))])

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from motewatch.core.arrays import Floats, Ints
+from motewatch.core.arrays import Bools, Floats, Ints
 from motewatch.core.kernel import kernel
+from motewatch.core.robust import row_picks
 from motewatch.diagnosis.classifier import CLASSES
 from motewatch.diagnosis.model import Comparison
 from motewatch.diagnosis.peers import PEERS
@@ -242,13 +243,28 @@ def fold_fringes(homes: list[Finding]) -> list[Finding]:
 def _witnesses(comparison: Comparison, sensors: Ints, first: Ints, last: Ints) -> list[list[int]]:
     """Up to three of each sensor's best peers that were heard and in line at the time."""
     context, cells = comparison.context, comparison.entries.cells
-    moments = cells[first[:, None] + (last - first)[:, None] * np.arange(8) // 7][:, None, :]
-    peers = context.regression.terms[sensors, :PEERS]
-    at = peers[:, :, None], moments
-    steady = (np.isfinite(context.grid[at]) & ~context.expected.departed[at]).mean(axis=2) >= 0.6
-    steady &= peers < len(comparison.entries.starts) - 1
-    listed = np.where(steady & (peers != sensors[:, None]), peers, -1).tolist()
-    return [[peer for peer in row if peer >= 0][:3] for row in listed]
+    peers, real = context.regression.terms[sensors, :PEERS], len(comparison.entries.starts) - 1
+    steady = _steady(context.grid, context.expected.departed, cells, peers, first, last)
+    steady &= (peers < real) & (peers != sensors[:, None])
+    best = np.argsort(~steady, axis=1, kind="stable")[:, :3]
+    rows = zip(row_picks(peers, best).tolist(), steady.sum(axis=1).tolist(), strict=True)
+    return [row[:count] for row, count in rows]
+
+
+@kernel
+def _steady(
+    grid: Floats, departed: Bools, cells: Ints, peers: Ints, first: Ints, last: Ints
+) -> Bools:
+    """Whether each peer is heard and in line at most of eight moments in each stretch."""
+    steady = np.empty(peers.shape, np.bool_)
+    for row in range(len(peers)):
+        for rank in range(PEERS):
+            peer, count = peers[row, rank], 0
+            for moment in range(8):
+                cell = cells[first[row] + (last[row] - first[row]) * moment // 7]
+                count += (grid[peer, cell] == grid[peer, cell]) & ~departed[peer, cell]
+            steady[row, rank] = count >= 5
+    return steady
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The classifier's arithmetic, a tile of readings at a time and within vector registers."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numba
@@ -35,9 +36,9 @@ def _squared(e: Emitter, vector: Value, times: int) -> Value:
     return vector
 
 
-def _emit_affine(e: Emitter, *arguments: Value) -> None:
+def _emit_affine(e: Emitter, *arguments: Value, halves: tuple[int, ...] = (0, MEMORY)) -> None:
     inputs, matrix, out, count, least, kept = arguments
-    depth, halves = e.sub(e.size(matrix, 0), INT64(1)), (0, MEMORY)
+    depth = e.sub(e.size(matrix, 0), INT64(1))
     together = 8 if e.wide_registers else 2  # Rows whose totals all fit in registers.
     with e.count(INT64(0), count, together) as first:
         places = [e.add(first, INT64(row)) for row in range(together)]
@@ -59,13 +60,17 @@ def _emit_affine(e: Emitter, *arguments: Value) -> None:
                 )
 
 
-@emitted(numba.void, _emit_affine)
-def _affine(
+def _plain_affine(
     inputs: Floats, matrix: Floats, out: Floats, count: int, least: np.float32, kept: np.float32
 ) -> None:
     """Apply a layer to ``count`` rows. It may run on into the next seven, which must be there."""
     values = inputs[:count, : len(matrix) - 1] @ matrix[:-1] + matrix[-1]
     out[:count, :HIDDEN] = kept * out[:count, :HIDDEN] + np.maximum(values, least)
+
+
+# The same for a layer whose outputs fit in one vector.
+_narrow_affine = emitted(numba.void, partial(_emit_affine, halves=(0,)))(_plain_affine)
+_affine = emitted(numba.void, _emit_affine)(_plain_affine)
 
 
 def _emit_recall(e: Emitter, given: Value, state: Value, out: Value, row: Value) -> None:
@@ -145,7 +150,7 @@ def run_layers(
                     memory[run, layer, k] = tile[settled[run] - start - 1, HIDDEN + k]
                 _affine(tile, weights.mixes[layer], tile, count, zero, one)
             if not onward:
-                _affine(tile, weights.leave, given, count, unbounded, zero)
+                _narrow_affine(tile, weights.leave, given, count, unbounded, zero)
                 out = chances[bounds[run] + start :]
                 for step in range(count):
                     _shares(given, out, step)

@@ -6,6 +6,7 @@ import numpy as np
 
 from motewatch.core.arrays import Floats, Ints
 from motewatch.core.blas import serial_blas
+from motewatch.core.kernel import kernel
 from motewatch.diagnosis.eras import ERAS
 from motewatch.diagnosis.evidence import Context, Entries
 from motewatch.diagnosis.expectation import (
@@ -88,13 +89,12 @@ def _observe(
     stuck: Ints,
     hold: bool,
 ) -> tuple[Entries, Observed]:
-    scaled = (levels - series.each(habits.centre)) / series.each(habits.spread)
-    scaled = np.clip(scaled, -1e5, 1e5, out=scaled).astype(np.float32)
-    usable = scaled.copy()
-    usable[stuck] = np.nan
-    grid = resample(series, usable, timeline, hold)
+    scaled = _in_spreads(series.starts, levels, habits.centre, habits.spread)
+    held, scaled[stuck] = scaled[stuck], np.nan
+    grid = resample(series, scaled, timeline, hold)
+    scaled[stuck] = held
     silenced = np.bincount(timeline.cells[stuck], minlength=len(timeline.seconds))
-    reporting = (np.count_nonzero(grid == grid, axis=0) + silenced).astype(np.float32)
+    reporting = ((grid == grid).sum(axis=0, dtype=np.int32) + silenced).astype(np.float32)
     for back in (1, 2, 4, 8):  # A sensor that missed a few steps is still one of the network.
         reporting[back:] = np.maximum(reporting[back:], reporting[:-back])
     entries = Entries(
@@ -108,6 +108,18 @@ def _observe(
         timeline.step,
     )
     return entries, Observed(grid, reporting, timeline.seconds)
+
+
+@kernel
+def _in_spreads(starts: Ints, levels: Floats, centre: Floats, spread: Floats) -> Floats:
+    scaled = np.empty(len(levels), np.float32)
+    for sensor in range(len(centre)):
+        own, out = levels[starts[sensor] : starts[sensor + 1]], scaled[starts[sensor] :]
+        middle, per_spread = centre[sensor], 1 / spread[sensor]
+        for at in range(len(own)):
+            value = (own[at] - middle) * per_spread
+            out[at] = 1e5 if value > 1e5 else -1e5 if value < -1e5 else value
+    return scaled
 
 
 def _context(model: Model, observed: Observed, expected: Expected, live: bool) -> Context:

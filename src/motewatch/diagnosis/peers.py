@@ -7,13 +7,15 @@ import numpy as np
 
 from motewatch.core.arrays import Bools, Floats, Ints
 from motewatch.core.kernel import kernel, summing_kernel
-from motewatch.core.robust import thinned
+from motewatch.core.robust import GOLDEN, thinned
 from motewatch.core.threads import over_spans
 
 PEERS = 8
 # Larger networks are cut into regions of like sensors, so that the search grows linearly.
 REGION = 768
-BLOCK = 512
+BLOCK = 256
+# A regression is fitted on blocks of steps, spread over the record, that hold about this many.
+ENOUGH = 8192
 
 
 class Regression(NamedTuple):
@@ -143,9 +145,14 @@ def _products(
     count, steps = rows.shape[1], table.shape[1]
     block = np.empty((count, BLOCK), np.float32)
     for sensor in range(first, stop):
+        own, known = trusted[sensor], 0
+        for t in range(steps):
+            known += own[t]
         for start in range(0, steps, BLOCK):
+            if (start // BLOCK * GOLDEN) % 1 * known >= ENOUGH:
+                continue
             size = min(BLOCK, steps - start)
-            keep = trusted[sensor, start : start + size]
+            keep = own[start : start + size]
             for a in range(count):
                 source, left = table[rows[sensor, a], start : start + size], block[a]
                 for t in range(size):
@@ -161,11 +168,11 @@ def _products(
 @kernel
 def _predict(table: Floats, model: Regression, first: int, stop: int, expected: Floats) -> None:
     for sensor in range(first, stop):
-        for start in range(0, table.shape[1], 4 * BLOCK):
-            out = expected[sensor, start : start + 4 * BLOCK]
+        for start in range(0, table.shape[1], 8 * BLOCK):
+            out = expected[sensor, start : start + 8 * BLOCK]
             out[:] = 0
             for term in range(model.terms.shape[1]):
-                source = table[model.terms[sensor, term], start : start + 4 * BLOCK]
+                source = table[model.terms[sensor, term], start : start + 8 * BLOCK]
                 weight = model.weights[sensor, term]
                 for t in range(len(out)):
                     out[t] += weight * source[t]

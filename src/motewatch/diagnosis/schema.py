@@ -65,7 +65,7 @@ def verdict_columns(
         "expected": pl.Series(expected, nan_to_null=True),
         "score": pl.Series(score, nan_to_null=True).cast(pl.Float64),
         "flag": pl.Series(flags),
-        "kind": pl.Series([*KINDS, None]).gather(kinds),
+        "kind": pl.Series([*KINDS, None]).gather(kinds.astype(np.uint32)),
         "incident": ids.set(ids == 0, None),
     }
 

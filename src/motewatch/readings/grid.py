@@ -51,25 +51,39 @@ def lay_timeline(series: Series, step: float | None = None, floored: bool = Fals
     busiest = series.span(int(series.counts.argmax()))
     origin = 0.0 if floored else series.seconds[(busiest.start + busiest.stop) // 2]
     while True:
-        places = series.seconds - (origin - (1e-6 if floored else step / 2))
-        places /= step
-        ticks, cells = _number(np.floor(places, out=places).astype(np.int64))
+        ticks, cells = _number(series.seconds, origin - (1e-6 if floored else step / 2), step)
         excess = len(ticks) * len(series.sensors) / (MOST_CELLS * len(cells) + 100_000)
         if excess <= 1:
             return Timeline(step, origin + ticks * step, cells)
         step *= float(np.ceil(excess))
 
 
-def _number(ticks: Ints) -> tuple[Ints, Ints]:
-    """The distinct ticks in order, and the place of each tick among them."""
-    first, last = ticks.min(), ticks.max()
-    if last - first > 4 * len(ticks):
-        distinct = pl.Series(ticks).unique().sort().to_numpy()
-        return distinct, np.searchsorted(distinct, ticks).astype(np.int32)
-    ticks -= first
-    used = np.zeros(last - first + 1, np.bool_)
-    used[ticks] = True
-    return np.flatnonzero(used) + first, (np.cumsum(used, dtype=np.int32) - 1)[ticks]
+def _number(seconds: Floats, origin: float, step: float) -> tuple[Ints, Ints]:
+    """The distinct ticks of a clock that these times fall in, and the place of each among them."""
+    first, last = np.floor((np.array([seconds.min(), seconds.max()]) - origin) / step)
+    if last - first < min(4 * len(seconds), 2**31 - 1):
+        return _number_dense(seconds, origin, step, int(first), int(last - first) + 1)
+    ticks = np.floor((seconds - origin) / step).astype(np.int64)
+    distinct = pl.Series(ticks).unique().sort().to_numpy()
+    return distinct, np.searchsorted(distinct, ticks).astype(np.int32)
+
+
+@kernel
+def _number_dense(
+    seconds: Floats, origin: float, step: float, first: int, span: int
+) -> tuple[Ints, Ints]:
+    cells, places = np.empty(len(seconds), np.int32), np.zeros(span, np.int32)
+    for at in range(len(seconds)):
+        cells[at] = np.floor((seconds[at] - origin) / step) - first
+    for cell in cells:
+        places[cell] = 1
+    ticks, count = np.empty(min(span, len(seconds)), np.int64), 0
+    for tick in range(span):
+        if places[tick]:
+            ticks[count], places[tick], count = first + tick, count, count + 1
+    for at in range(len(cells)):
+        cells[at] = places[cells[at]]
+    return ticks[:count], cells
 
 
 def resample(series: Series, values: Floats, timeline: Timeline, hold: bool = False) -> Floats:

@@ -45,11 +45,29 @@ def _enlist(slots: Floats, near: Ints, apart: Floats, slot: int, other: int, gap
 
 
 @kernel
+def _bound_holding(gaps: Floats, wanted: int) -> float:
+    """A distance within which lie ``wanted`` gaps and seldom many more; counting is cheap."""
+    low, high, bound = 0.0, np.inf, gaps[0] if 0 < gaps[0] < np.inf else 1.0
+    for _ in range(12):
+        count = 0
+        for i in range(len(gaps)):
+            count += gaps[i] <= bound
+        low, high = (bound, high) if count < wanted else (low, bound)
+        if wanted <= count <= wanted + 8:
+            break
+        bound *= np.sqrt((wanted + 4) / (count + 0.5)) ** (2 if count > 4 * wanted else 1.4)
+        if not low < bound < high:
+            bound = (low + high) / 2
+    return high
+
+
+@kernel
 def _search(slots: Floats, near: Ints, apart: Floats, slot: int, gaps: Floats) -> None:
     """Build the list of ``slot`` afresh from its distances to all slots."""
     slots[LISTED, slot], slots[HORIZON, slot] = 0, np.inf
+    bound = _bound_holding(gaps, near.shape[1] + 1)
     for other in range(len(gaps)):
-        if gaps[other] < slots[HORIZON, slot] and other != slot:
+        if gaps[other] <= bound and gaps[other] < slots[HORIZON, slot] and other != slot:
             _enlist(slots, near, apart, slot, other, gaps[other])
 
 
@@ -118,10 +136,17 @@ def _change(
     """Add (``by`` 1) or remove (-1) a copy at ``slot``, whose distances are ``gaps``."""
     slots[COPIES, slot] += by
     opened, closed = by > 0 and slots[COPIES, slot] == 1, slots[COPIES, slot] == 0
-    for other in range(len(gaps)):
+    horizons, copies, affected, count = (
+        slots[HORIZON],
+        slots[COPIES],
+        np.empty(len(gaps), np.int64),
+        0,
+    )
+    for other in range(len(gaps)):  # Without a branch, as few slots are affected.
+        affected[count] = other
+        count += (gaps[other] <= horizons[other]) & (copies[other] > 0)
+    for other in affected[:count]:
         gap = gaps[other]
-        if gap > slots[HORIZON, other] or slots[COPIES, other] == 0:
-            continue
         if opened and other != slot and gap < slots[HORIZON, other]:
             _enlist(slots, near, apart, other, slot, gap)
         elif closed:
