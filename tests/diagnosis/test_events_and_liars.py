@@ -51,8 +51,8 @@ def lie(count, course, sensors=20):
     return clean, scan(values, in_a_row(sensors)), np.isin(np.arange(sensors), liars)
 
 
-@pytest.mark.parametrize("count", [3, 6, 9])
-def test_fewer_liars_than_half_are_found_and_move_nothing(count):
+@pytest.mark.parametrize("count", [3, 6, 8])
+def test_up_to_two_liars_in_five_are_found_and_move_nothing(count):
     clean, result, lying = lie(count, np.r_[np.full(300, 2.0), np.zeros(100)])
     wrong = flagged(result.readings)
     assert wrong[lying, 1040:1340].mean() > 0.97

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 from datetime import UTC, datetime
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -199,30 +198,30 @@ class Monitor:
         answers: list[Rows] = []
         for number, span in enumerate(np.array_split(np.arange(len(codes)), slices)):
             if number:
-                answers.append(channel.decide(self._traces))
+                answers.append(channel.decide(self._traces()))
             numbers = np.zeros(len(names), np.int64)
             present = np.flatnonzero(np.bincount(codes[span]))
-            numbers[present] = [channel.number(names[code]) for code in present.tolist()]
+            heard = [names[code] for code in present.tolist()]
+            known = list(map(channel.numbers.get, heard))
+            numbers[present] = list(map(channel.number, heard)) if None in known else known
             answers += channel.take(
                 numbers[codes[span]], ticks[span], values[span], self._positions
             )
         return answers
 
     def _traces(self) -> dict[str, Trace]:
-        if len(self._channels) < 2:
-            return {}
         traces = {variable: channel.trace() for variable, channel in self._channels.items()}
         return {variable: trace for variable, trace in traces.items() if trace}
 
     def _decide(self, channels: list[Channel], now: float = -np.inf) -> list[pl.DataFrame]:
-        traces = cache(self._traces)
+        traces = self._traces()
         return [self._answer(channel, channel.decide(traces, now)) for channel in channels]
 
     def _answer(self, channel: Channel, rows: Rows) -> pl.DataFrame:
         return pl.DataFrame(
             {
                 "time": pl.Series(rows["ticks"]).cast(channel.time),
-                "sensor": pl.Series(channel.sensors, dtype=pl.String).gather(rows["sensor"]),
+                "sensor": channel.names.gather(rows["sensor"].astype(np.uint32)),
                 "variable": pl.Series([channel.variable]).new_from_index(0, len(rows["ticks"])),
                 "value": rows["value"],
                 **verdict_columns(

@@ -17,8 +17,8 @@ COMPILING = "Compiling, which happens once after installing"
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _compile(function: Function, fastmath: bool | set[str]) -> Function:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+def _compile(function: Function, fastmath: bool | set[str], **more: bool) -> Function:
+    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, **more}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # No cache folder can be written.
@@ -28,6 +28,14 @@ def _compile(function: Function, fastmath: bool | set[str]) -> Function:
 def kernel(function: Function) -> Function:
     """Compile a function over arrays, with IEEE arithmetic."""
     return _compile(function, fastmath=False)
+
+
+def borrowing_kernel(function: Function) -> Function:
+    """As `kernel`, for a function that neither makes nor returns an array.
+
+    It counts no references, which otherwise costs two atomic operations for every slice.
+    """
+    return _compile(function, fastmath=False, _nrt=False)
 
 
 def summing_kernel(function: Function) -> Function:

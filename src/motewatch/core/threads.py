@@ -85,5 +85,7 @@ def over_spans(work: Callable[[int, int], Result], count: int, cost: float) -> l
 
     Jobs too small to repay starting threads run in one call.
     """
+    if count * cost < 2 * WORTH_A_THREAD:
+        return [work(0, count)]
     least = int(WORTH_A_THREAD / max(cost, 1)) + 1
     return thread_map(lambda span: work(*span), spans(count, least))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewatch.core.arrays import Floats, Ints
-from motewatch.core.threads import thread_map
+from motewatch.core.threads import over_spans, thread_map
 from motewatch.diagnosis.evidence import WIDTH, Context, Entries, gather_evidence
 from motewatch.diagnosis.layers import FORWARD, HIDDEN, MEMORY, Weights, run_layers
 
@@ -74,11 +74,16 @@ def classify_spans(
     the span's first ``settled`` entries.
     """
     bounds = np.append(0, np.cumsum(spans[:, 2] - spans[:, 1]))
-    rows = np.empty((bounds[-1] + 7, WIDTH), np.float32)
-    rows[-7:] = 0
-    chances = Chances(
-        np.empty(bounds[-1], np.float32), np.empty((bounds[-1], len(CLASSES)), np.float32)
-    )
-    gather_evidence(entries, context, spans, rows, chances.expected)
-    run_layers(shipped_weights(), rows, bounds, memory, settled, chances.classes)
-    return chances
+    expected = np.empty(bounds[-1], np.float32)
+    classes = np.empty((bounds[-1], len(CLASSES)), np.float32)
+
+    def run(first: int, stop: int) -> None:
+        own, start = slice(first, stop), bounds[first]
+        rows = np.empty((bounds[stop] - start + 7, WIDTH), np.float32)
+        rows[-7:] = 0
+        gather_evidence(entries, context, spans[own], rows, expected[start:])
+        edges = bounds[first : stop + 1] - start
+        run_layers(shipped_weights(), rows, edges, memory[own], settled[own], classes[start:])
+
+    over_spans(run, len(spans), WIDTH * bounds[-1] / max(len(spans), 1))
+    return Chances(expected, classes)

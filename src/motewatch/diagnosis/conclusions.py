@@ -27,7 +27,7 @@ def explain(
     findings: list[Finding],
     near: Ints,
     narrator: Narrator,
-    traces: Callable[[], Mapping[str, Trace]],
+    traces: Mapping[str, Trace],
     doubtful: Mapping[str, float],
     next_group: Callable[[list[Finding]], int],
 ) -> list[Incident]:
@@ -38,7 +38,7 @@ def explain(
         members = narrator.names(sorted({finding.sensor for finding in group}))
         start, end = min(each.start for each in group), max(each.end for each in group)
         span = start / narrator.per_second, end / narrator.per_second
-        grounds, doubted = corroborate(narrator.variable, members, span, traces(), doubtful)
+        grounds, doubted = corroborate(narrator.variable, members, span, traces, doubtful)
         if not doubted and (reason := _unlike_an_event(group, narrator)):
             grounds, doubted = reason, True
         incidents.append(make.event(group, narrator, grounds, doubted))
@@ -89,7 +89,7 @@ def conclude(
             each.findings,
             each.near,
             narrator,
-            lambda: traces,
+            traces,
             _doubtful(each),
             lambda _: next(groups),
         )

@@ -1,11 +1,12 @@
 """Whether neighbours that moved together can be believed: by their other variables and record."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from motewatch.core.arrays import Floats, Ints
+from motewatch.core.arrays import Floats
 from motewatch.core.robust import row_means, thinned, typical
 from motewatch.diagnosis.evidence import Context
 from motewatch.diagnosis.sentences import listed
@@ -18,27 +19,51 @@ PLAIN = 3
 DOUBTFUL = 0.2
 
 
-class Trace(NamedTuple):
-    """One variable on its clock: values, and their misses of the network's view in ``scale``s."""
+class Excerpt(NamedTuple):
+    """[sensors, times] of values in spreads, and of their misses of the network's view in sigmas.
 
-    sensors: Mapping[str, int]
-    seconds: Floats
+    ``scale`` is each sensor's sigma, in spreads.
+    """
+
     values: Floats
     sigmas: Floats
     scale: Floats
 
-    @classmethod
-    def of(cls, sensors: list[str], seconds: Floats, context: Context) -> "Trace":
-        """Keep what `corroborate` needs of a comparison."""
-        sigmas = context.grid - context.expected.wide
-        sigmas /= context.scales.wide_miss[:, None]
-        rows = {name: row for row, name in enumerate(sensors)}
-        return cls(rows, seconds, context.grid, sigmas, context.scales.wide_miss)
 
-    def at(self, names: list[str], seconds: Floats) -> tuple[Ints, Ints]:
-        """An index into the arrays for these sensors and times."""
-        cells = np.minimum(np.searchsorted(self.seconds, seconds), len(self.seconds) - 1)
-        return np.array([self.sensors[name] for name in names])[:, None], cells
+class Trace(Protocol):
+    """One variable's course, wherever it is kept. ``seconds`` are times across its record."""
+
+    @property
+    def sensors(self) -> Container[str]: ...
+
+    @property
+    def seconds(self) -> Floats: ...
+
+    def read(self, names: list[str], seconds: Floats) -> Excerpt:
+        """These sensors, at the steps closest to these times."""
+
+
+@dataclass(frozen=True)
+class GridTrace:
+    """A `Trace` in memory."""
+
+    sensors: Mapping[str, int]
+    seconds: Floats
+    whole: Excerpt
+
+    @classmethod
+    def of(cls, sensors: list[str], seconds: Floats, context: Context) -> "GridTrace":
+        """Keep what `corroborate` needs of a comparison."""
+        sigmas, scale = context.grid - context.expected.wide, context.scales.wide_miss
+        sigmas /= scale[:, None]
+        rows = {name: row for row, name in enumerate(sensors)}
+        return cls(rows, seconds, Excerpt(context.grid, sigmas, scale))
+
+    def read(self, names: list[str], seconds: Floats) -> Excerpt:
+        """These sensors, at the steps closest to these times."""
+        rows = np.array([self.sensors[name] for name in names])
+        at = rows[:, None], np.minimum(self.seconds.searchsorted(seconds), len(self.seconds) - 1)
+        return Excerpt(self.whole.values[at], self.whole.sigmas[at], self.whole.scale[rows])
 
 
 def corroborate(
@@ -61,18 +86,15 @@ def corroborate(
         shared = [member for member in members if member in other.sensors][:8]
         if name == variable or len(shared) < 2:
             continue
-        own, there = traces[variable], other.at(shared, during)
-        sigmas, here = other.sigmas[there], own.at(shared, during)
-        if np.isfinite(sigmas).mean() < 0.3:
+        here, there = traces[variable].read(shared, during), other.read(shared, during)
+        known = np.isfinite(here.sigmas + there.sigmas)
+        if known.mean() < 0.3:
             continue
-        course = own.sigmas[here]
-        course[course != course] = sigmas[sigmas != sigmas] = 0
+        course, sigmas = here.sigmas[known], there.sigmas[known]
         extent = np.abs(course).sum() + 1e-9
-        response = abs(np.vdot(np.clip(sigmas, -8, 8), course)) / extent
+        response = abs(np.vdot(sigmas.clip(-8, 8), course)) / extent
         # What the response would be if the two variables were one.
-        full = (
-            typical(own.scale[here[0]] / other.scale[there[0]]) * np.vdot(course, course) / extent
-        )
+        full = typical(here.scale / there.scale) * np.vdot(course, course) / extent
         if response >= 1.5:
             moved.append(name)
         elif response < 1 and full >= PLAIN:
@@ -87,14 +109,11 @@ def corroborate(
 
 def _coupling(own: Trace, other: Trace, names: list[str]) -> float:
     seconds = own.seconds[thinned(len(own.seconds), 200)]
-    pair = [np.clip(trace.values[trace.at(names, seconds)], -4, 4) for trace in (own, other)]
-    return min(_correlation(*pair), _correlation(*(np.diff(values) for values in pair)))
+    pair = np.stack([trace.read(names, seconds).values for trace in (own, other)]).clip(-4, 4)
+    pair += 0 * pair[::-1]  # A gap in either is a gap in both.
+    return min(_correlation(pair), _correlation(np.diff(pair)))
 
 
-def _correlation(one: Floats, other: Floats) -> float:
-    one, other = (
-        values - row_means(values)[:, None] for values in (one + 0 * other, other + 0 * one)
-    )
-    return float(
-        abs(np.nansum(one * other)) / (np.sqrt(np.nansum(one**2) * np.nansum(other**2)) + 1e-9)
-    )
+def _correlation(pair: Floats) -> float:
+    one, other = np.where(pair == pair, pair - row_means(pair)[..., None], 0)
+    return float(abs(np.vdot(one, other)) / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-9))

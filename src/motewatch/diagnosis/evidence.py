@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewatch.core.arrays import Bools, Floats, Ints
-from motewatch.core.kernel import kernel
+from motewatch.core.kernel import borrowing_kernel
 from motewatch.diagnosis.expectation import Expected
 from motewatch.diagnosis.habits import Habits
 from motewatch.diagnosis.peers import PEERS, Regression
@@ -18,6 +18,7 @@ from motewatch.readings.series import DAY
 WIDTH = 44
 LIMIT = 150.0
 CLOSEST = 3
+SUMMARIES = 12
 
 
 class Entries(NamedTuple):
@@ -48,11 +49,13 @@ class Context(NamedTuple):
     live: bool
 
 
-@kernel
-def _around(context: Context, sensor: int, first: int, stop: int) -> Floats:
-    """What the other sensors do at the steps ``first:stop``, one summary to a row."""
+@borrowing_kernel
+def _around(context: Context, sensor: int, first: int, stop: int, sums: Floats) -> None:
+    """Fill ``sums`` with what the others do at the steps ``first:stop``, one summary to a row."""
     zero, one, size = np.float32(0), np.float32(1), stop - first
-    sums = np.zeros((12, size), np.float32)
+    for summary in range(SUMMARIES):
+        for t in range(size):
+            sums[summary, t] = 0
     untrusted, heard, trusted, unrest, jumpy, moving = (
         sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]
     )  # fmt: skip
@@ -99,10 +102,9 @@ def _around(context: Context, sensor: int, first: int, stop: int) -> Floats:
             top[t] = max(top[t], miss)
             penult[t] = min(penult[t], max(bottom[t], miss))
             bottom[t] = min(bottom[t], miss)
-    return sums
 
 
-@kernel
+@borrowing_kernel
 def _describe(
     entries: Entries,
     context: Context,
@@ -111,12 +113,13 @@ def _describe(
     stop: int,
     rows: Floats,
     out: Floats,
+    sums: Floats,
 ) -> None:
     """Fill ``rows`` for one sensor's entries ``first:stop``, and ``out`` with expected values."""
     habits, scales, one = context.habits, context.scales, np.float32(1)
     begin = max(first - 2, entries.starts[sensor])
     low = max(entries.cells[begin] - 1, 0)
-    sums = _around(context, sensor, low, entries.cells[stop - 1] + 1)
+    _around(context, sensor, low, entries.cells[stop - 1] + 1, sums)
     locals_, wides = context.expected.local[sensor], context.expected.wide[sensor]
     per_miss, per_wide = one / scales.miss[sensor], one / scales.wide_miss[sensor]
     per_jump, per_wide_jump = one / scales.jump[sensor], one / scales.wide_jump[sensor]
@@ -132,7 +135,7 @@ def _describe(
     surprise = np.float32(-np.log(habits.repeat_share[sensor] + 0.002))
     per_run, per_interval = np.float32(1 / habits.long_run[sensor]), 1 / habits.interval[sensor]
     floor, ceiling = habits.floor[sensor], habits.ceiling[sensor]
-    fixed = np.empty(13, np.float32)
+    fixed = sums[SUMMARIES, :13]
     fixed[0] = np.log(scales.jump[sensor] * per_miss)
     fixed[1] = np.log(scales.miss[sensor]) + 1
     fixed[2] = np.log(scales.wide_miss[sensor] * per_miss)
@@ -211,17 +214,31 @@ def _describe(
         last_value, last_local, last_wide = value, local, wide
 
 
-@kernel
 def gather_evidence(
     entries: Entries, context: Context, spans: Ints, rows: Floats, expected: Floats
 ) -> None:
     """Fill ``rows`` and ``expected`` for each (sensor, first, stop) in ``spans``, end to end."""
+    begins = np.maximum(spans[:, 1] - 2, entries.starts[spans[:, 0]])
+    steps = entries.cells[spans[:, 2] - 1] - entries.cells[begins]
+    scratch = np.empty((SUMMARIES + 1, steps.max(initial=0) + 16), np.float32)
+    _gather(entries, context, spans, rows, rows.reshape(-1), expected, scratch)
+
+
+@borrowing_kernel
+def _gather(
+    entries: Entries,
+    context: Context,
+    spans: Ints,
+    rows: Floats,
+    flat: Floats,
+    expected: Floats,
+    scratch: Floats,
+) -> None:
     done = 0
     for span in range(len(spans)):
         sensor, first, stop = spans[span, 0], spans[span, 1], spans[span, 2]
-        _describe(entries, context, sensor, first, stop, rows[done:], expected[done:])
+        _describe(entries, context, sensor, first, stop, rows[done:], expected[done:], scratch)
         done += stop - first
-    flat = rows[:done].reshape(-1)
-    for at in range(len(flat)):
+    for at in range(done * WIDTH):
         number = max(min(flat[at], np.float32(LIMIT)), np.float32(-LIMIT))
         flat[at] = number / np.sqrt(np.float32(1) + abs(number))

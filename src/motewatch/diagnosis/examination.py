@@ -12,7 +12,7 @@ from motewatch.diagnosis.classifier import classify
 from motewatch.diagnosis.clocks import wrong_clocks
 from motewatch.diagnosis.companions import find_companions, learn_with, note_companions
 from motewatch.diagnosis.copies import find_copies, shared_feeds
-from motewatch.diagnosis.corroboration import Trace
+from motewatch.diagnosis.corroboration import GridTrace, Trace
 from motewatch.diagnosis.dropouts import Silence, find_silences, patience, stray_steps
 from motewatch.diagnosis.estimates import best_estimates, undo_shifts
 from motewatch.diagnosis.findings import Finding, blame_run_ups, fold_fringes, join, stretches
@@ -135,7 +135,7 @@ def examine(
         marked,
         numbers,
         homes,
-        Trace.of(series.sensors, timeline.seconds, unaided.context) if others else None,
+        GridTrace.of(series.sensors, timeline.seconds, unaided.context) if others else None,
         ticks(series.starts[1:] - 1).tolist(),
         find_silences(series, waits, dated, timeline.seconds[~stray][-1]),
         [] if feeds is None else _twins(feeds),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewatch.core.arrays import Bools, Floats, Ints
-from motewatch.core.kernel import kernel, summing_kernel
+from motewatch.core.kernel import borrowing_kernel, summing_kernel
 from motewatch.core.robust import GOLDEN, thinned
 from motewatch.core.threads import over_spans
 
@@ -165,7 +165,7 @@ def _products(
                     products[sensor, b, a] = products[sensor, a, b]
 
 
-@kernel
+@borrowing_kernel
 def _predict(table: Floats, model: Regression, first: int, stop: int, expected: Floats) -> None:
     for sensor in range(first, stop):
         for start in range(0, table.shape[1], 8 * BLOCK):

@@ -97,8 +97,8 @@ def impossible(values: Floats, quantity: Quantity) -> Bools:
     """Out of range, not finite, or a logger's word for "no reading"."""
     low, high = max(quantity.low, -ABSURD), min(quantity.high, ABSURD)
     wrong = (values < max(low, quantity.usual_low)) | (values > min(high, quantity.usual_high))
-    odd = values[wrong]
-    wrong[wrong] = (odd < low) | (odd > high) | np.isin(odd, SENTINELS)
+    if len(odd := values[wrong]):
+        wrong[wrong] = (odd < low) | (odd > high) | np.isin(odd, SENTINELS)
     return wrong
 
 

@@ -33,6 +33,7 @@ KINDS = (
     "event",
     "undecided",
 )
+_KIND_NAMES = pl.Series([*KINDS, None])
 STATUSES = ("failed", "lying", "faulty", "silent", "watch", "unchecked", "healthy")
 
 
@@ -65,7 +66,7 @@ def verdict_columns(
         "expected": pl.Series(expected, nan_to_null=True),
         "score": pl.Series(score, nan_to_null=True).cast(pl.Float64),
         "flag": pl.Series(flags),
-        "kind": pl.Series([*KINDS, None]).gather(kinds.astype(np.uint32)),
+        "kind": _KIND_NAMES.gather(kinds.astype(np.uint32)),
         "incident": ids.set(ids == 0, None),
     }
 

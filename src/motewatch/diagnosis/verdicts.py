@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewatch.core.arrays import Bools, Floats, Ints
-from motewatch.core.kernel import kernel
+from motewatch.core.kernel import borrowing_kernel
 from motewatch.core.threads import over_spans
 from motewatch.diagnosis.classifier import CLASSES, Chances
 from motewatch.diagnosis.copies import Copy
@@ -132,7 +132,7 @@ def blame_copies(
             verdicts.copies.append(copy)
 
 
-@kernel
+@borrowing_kernel
 def _decide(
     starts: Ints,
     scaled: Floats,
@@ -167,7 +167,7 @@ def _decide(
             marks[at], score[at], misses[at] = mark, wrong, miss * habits.spread[sensor]
 
 
-@kernel
+@borrowing_kernel
 def _isolate_spikes(
     starts: Ints,
     scaled: Floats,

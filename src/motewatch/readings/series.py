@@ -46,7 +46,8 @@ class Series:
     @cached_property
     def sample(self) -> Ints:
         """Entries spread over each sensor's record, [sensors, at most 1024], in time order."""
-        size = int(np.clip(self.counts.mean(), 1, 1024))
+        most = min(max(256_000 // len(self.counts), 256), 1024)
+        size = int(np.clip(self.counts.mean(), 1, most))
         picks = (spread_out(size) * self.counts[:, None]).astype(np.int64)
         entries: Ints = np.minimum(self.starts[:-1, None] + picks, len(self.values) - 1)
         return entries

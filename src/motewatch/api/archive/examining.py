@@ -10,6 +10,7 @@ from motewatch.api.archive.spill import Piece, write_frame
 from motewatch.api.archive.traces import Stored, store_trace
 from motewatch.core.arrays import Floats, Ints
 from motewatch.diagnosis import findings as sums
+from motewatch.diagnosis.corroboration import GridTrace
 from motewatch.diagnosis.dropouts import patience, stray_steps
 from motewatch.diagnosis.examination import Examination, examine
 from motewatch.diagnosis.findings import Finding
@@ -114,7 +115,9 @@ def examine_piece(
         runs,
         dict(zip(codes[mine].tolist(), codes[found.near[mine]].tolist(), strict=True)),
         [tuple(codes[list(feed)].tolist()) for feed in found.twins],
-        found.trace and store_trace(piece, found.trace, [series.sensors[own] for own in mine]),
+        store_trace(piece, found.trace, [series.sensors[own] for own in mine])
+        if isinstance(found.trace, GridTrace)
+        else None,
     )
 
 

@@ -10,7 +10,7 @@ from motewatch.api.archive.layout import Layout
 from motewatch.api.archive.spill import Piece, whole
 from motewatch.core.arrays import Floats, Ints
 from motewatch.core.robust import thinned
-from motewatch.diagnosis.corroboration import Trace
+from motewatch.diagnosis.corroboration import Excerpt, GridTrace
 from motewatch.readings.series import TICKS_PER_SECOND
 
 _LARGEST = float(np.finfo(np.float16).max)
@@ -28,22 +28,22 @@ class Stored:
     seconds: Floats
 
 
-def store_trace(piece: Piece, trace: Trace, sensors: list[str]) -> Stored:
+def store_trace(piece: Piece, trace: GridTrace, sensors: list[str]) -> Stored:
     """Write these sensors' rows. Half precision is ample for a comparison in sigmas."""
     rows = [trace.sensors[name] for name in sensors]
     arrays = {"seconds": trace.seconds}
-    for name, grid in (("values", trace.values), ("sigmas", trace.sigmas)):
+    for name, grid in (("values", trace.whole.values), ("sigmas", trace.whole.sigmas)):
         arrays[name] = np.clip(grid[rows], -_LARGEST, _LARGEST).astype(np.float16)
     for name, array in arrays.items():
         with whole(piece.folder / f"{name}.npy") as draft:
             np.save(draft, array)
     moments = trace.seconds[thinned(len(trace.seconds), _MOMENTS)]
     strand = piece.number % piece.layout.strands
-    return Stored(piece.folder, strand, sensors, trace.scale[rows], moments)
+    return Stored(piece.folder, strand, sensors, trace.whole.scale[rows], moments)
 
 
 class DiskTrace:
-    """Answers as a `Trace` of the whole variable would, reading only the cells asked for."""
+    """A `Trace` of the whole variable that reads only the cells asked for."""
 
     def __init__(self, parts: list[Stored], layout: Layout, unit: str) -> None:
         homes: dict[str, dict[int, tuple[Path, int]]] = defaultdict(dict)
@@ -56,20 +56,21 @@ class DiskTrace:
         self.scale = np.array([np.median(own) for own in scales.values()])
         self._homes = list(homes.values())
         self.seconds = np.unique(np.concatenate([part.seconds for part in parts]))
-        self.values, self.sigmas = _Grid(self, "values"), _Grid(self, "sigmas")
         self._edges, self._strands = layout.edges / TICKS_PER_SECOND[unit], layout.strands
 
-    def at(self, names: list[str], seconds: Floats) -> tuple[Ints, Floats]:
-        """An index into `values` and `sigmas` for these sensors and times."""
-        return np.array([self.sensors[name] for name in names])[:, None], seconds
+    def read(self, names: list[str], seconds: Floats) -> Excerpt:
+        """These sensors, at the steps closest to these times."""
+        sensors = np.array([self.sensors[name] for name in names])
+        values, sigmas = (self._cells(grid, sensors, seconds) for grid in ("values", "sigmas"))
+        return Excerpt(values, sigmas, self.scale[sensors])
 
-    def read(self, grid: str, sensors: Ints, seconds: Floats) -> Floats:
+    def _cells(self, grid: str, sensors: Ints, seconds: Floats) -> Floats:
         """[sensors, times] of one grid; NaN where a sensor sent nothing in a whole piece."""
         found = np.full((len(sensors), len(seconds)), np.nan, np.float32)
         strands = np.searchsorted(self._edges, seconds, side="right") % self._strands
         for strand in np.unique(strands).tolist():
             columns, wanted = np.flatnonzero(strands == strand), defaultdict(list)
-            for place, sensor in enumerate(sensors.ravel()):
+            for place, sensor in enumerate(sensors):
                 if home := self._homes[sensor].get(strand):
                     wanted[home[0]].append((place, home[1]))
             for folder, pairs in wanted.items():
@@ -78,12 +79,3 @@ class DiskTrace:
                 cells = np.minimum(np.searchsorted(clock, seconds[columns]), len(clock) - 1)
                 found[places, columns] = np.load(folder / f"{grid}.npy", mmap_mode="r")[rows, cells]
         return found
-
-
-@dataclass(frozen=True)
-class _Grid:
-    trace: DiskTrace
-    name: str
-
-    def __getitem__(self, index: tuple[Ints, Floats]) -> Floats:
-        return self.trace.read(self.name, *index)

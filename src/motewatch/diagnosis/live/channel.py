@@ -1,6 +1,6 @@
 """One variable of a live network: takes readings, and gives verdicts as they fall due."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,8 @@ from motewatch.diagnosis.live.late import NO_KIND, Rows, by_closest, unchecked
 from motewatch.diagnosis.live.learner import Learnt, relearn
 from motewatch.diagnosis.live.ledger import Journal, Ledger
 from motewatch.diagnosis.live.pace import LOOK_AHEAD, NEAR, Pace
-from motewatch.diagnosis.live.window import Window, cut, judge, open_window
+from motewatch.diagnosis.live.trace import HistoryTrace
+from motewatch.diagnosis.live.window import cut, judge, open_window
 from motewatch.diagnosis.quantity import Quantity, impossible, recognise, unknown_quantity
 from motewatch.diagnosis.schema import KINDS, Flag
 from motewatch.diagnosis.sentences import Narrator
@@ -23,12 +24,12 @@ from motewatch.diagnosis.settings import Stated
 from motewatch.diagnosis.verdicts import FEWEST, WARM_UP
 from motewatch.readings.series import TICKS_PER_SECOND, Series, positions_of
 
-Traces = Callable[[], Mapping[str, Trace]]
+Traces = Mapping[str, Trace]
 
 # Readings remembered for each sensor: about BUDGET in all, but within these bounds.
 SHORTEST, LONGEST, BUDGET = 256, 4096, 500_000
 # Decided steps that are compared again, as the setting for the next ones.
-CONTEXT = 24
+CONTEXT = 14
 ANSWERED = ("ticks", "value", "expected", "score", "flag", "kind", "incident")
 ALL = 2**62
 
@@ -44,13 +45,20 @@ class Channel:
         self.history, self.pace, self.ledger = History(), Pace(), Ledger(journal)
         self.quantity: Quantity = unknown_quantity(stated)
         self.learnt: Learnt | None = None
-        self.learnt_at = 0
+        self.learnt_at, self._names = 0, pl.Series(dtype=pl.String)
         self.memory = np.zeros((0, FORWARD, MEMORY), np.float32)
 
     @property
     def depth(self) -> int:
         """How many readings of each sensor are remembered."""
         return min(max(BUDGET // max(len(self.sensors), 1), SHORTEST), LONGEST)
+
+    @property
+    def names(self) -> pl.Series:
+        """The sensors' ids."""
+        if len(self._names) != len(self.sensors):
+            self._names = pl.Series(self.sensors, dtype=pl.String)
+        return self._names
 
     def number(self, name: str) -> int:
         """A sensor's row, which is added if the sensor is new."""
@@ -76,6 +84,7 @@ class Channel:
         newest[sensors] = ticks
         answers = self._rewind(newest, sent > 0)
         closest = history.admit(sensors, ticks, values)
+        history.put(history.places(history.decided, history.counts), sigmas=np.nan)
         if (late := closest >= 0).any():
             answers.append(self._late(sensors[late], ticks[late], values[late], closest[late]))
         if self.learnt is None:
@@ -108,9 +117,8 @@ class Channel:
         """The recent past, for judging another variable's event."""
         if self.learnt is None:
             return None
-        window = self._window(self.learnt, self._since(self.pace.now - SHORTEST * self.pace.step))
-        entries, context, _ = window.comparison
-        return Trace.of(window.series.sensors, entries.clock, context)
+        seconds = self.pace.now - self.pace.step * np.arange(SHORTEST, 0, -1)
+        return HistoryTrace(self.numbers, seconds, self.history, self.learnt.model, self.per_second)
 
     def _ticks(self, seconds: Floats) -> Ints:
         ticks: Ints = np.clip(seconds * self.per_second, -9.2e18, 9.2e18).astype(np.int64)
@@ -127,12 +135,6 @@ class Channel:
     def _cut(self, first: Ints) -> tuple[Series, Ints]:
         return cut(
             self.history, self.sensors, np.maximum(first, 0), self.history.counts, self.per_second
-        )
-
-    def _window(self, learnt: Learnt, first: Ints) -> Window:
-        first[0] = min(first[0], self.history.counts[0] - 1)  # So that it is never empty.
-        return open_window(
-            self.history, self.sensors, first, self.per_second, learnt.model, self.quantity
         )
 
     def _narrator(self, over: bool = False) -> Narrator:
@@ -183,7 +185,7 @@ class Channel:
         return {"sensor": sensors, "ticks": ticks, "value": values, **verdicts}
 
     def _learn_if_due(self, positions: pl.DataFrame | None) -> None:
-        """Learn when a fifth of the history is new, and sooner for sensors that have warmed up."""
+        """Learn when enough of the history is new, and sooner for sensors that have warmed up."""
         history, pace = self.history, self.pace
         modelled = np.zeros(len(history.counts))
         if self.learnt is not None:
@@ -193,7 +195,8 @@ class Channel:
         # What most sensors have agreed on for so long is the new normal.
         active = np.count_nonzero(history.decided < history.counts)
         changed = self.ledger.count_astray(WARM_UP) > max(active / 2, 1)
-        if history.counts.max() < WARM_UP or not (changed or new >= (0.04 if newcomers else 0.2)):
+        due = 0.04 if newcomers else min(0.2 * (LONGEST / self.depth) ** 0.5, 0.5)
+        if history.counts.max() < WARM_UP or not (changed or new >= due):
             return
         departed = pace.now - pace.alive > 3 * self.depth * pace.step
         first = np.where(departed, history.counts, history.counts - self.depth)
@@ -218,7 +221,14 @@ class Channel:
         recent = oldest[oldest >= pace.now - pace.far - 2 * self.depth * pace.step]
         first = self._since(recent.min(initial=pace.now) - CONTEXT * pace.step)
         own = np.where(ready, np.maximum(history.decided - CONTEXT, 0), ALL)
-        window = self._window(learnt, np.minimum(first, own))
+        window = open_window(
+            history,
+            self.sensors,
+            np.minimum(first, own),
+            self.per_second,
+            learnt.model,
+            self.quantity,
+        )
         verdicts, expected, entries = judge(
             window, history, due, self.memory, self.quantity, self.per_second
         )

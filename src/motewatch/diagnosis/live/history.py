@@ -3,15 +3,17 @@
 import numpy as np
 
 from motewatch.core.arrays import Array, Floats, Ints
-from motewatch.core.kernel import kernel
+from motewatch.core.kernel import borrowing_kernel, kernel
 
-# ``miss`` is against the peers, and ``sent`` counts the rows that gave this reading.
+# ``miss`` is against the peers and ``sigmas`` against the network's view. ``sent`` counts the
+# rows that gave this reading.
 COLUMNS = {
     "ticks": np.int64,
     "value": np.float64,
     "sent": np.int32,
     "expected": np.float64,
     "miss": np.float32,
+    "sigmas": np.float32,
     "score": np.float32,
     "flag": np.int8,
     "kind": np.uint8,
@@ -108,7 +110,7 @@ class History:
         self.put(self.places(0 * counts, counts), **{name: arrays[name] for name in COLUMNS})
 
 
-@kernel
+@borrowing_kernel
 def _count_until(row: Ints, count: int, limit: int) -> int:
     low, high = 0, count
     if count == 0 or row[count - 1] <= limit:

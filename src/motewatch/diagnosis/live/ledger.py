@@ -51,7 +51,7 @@ class Ledger:
         pieces: list[Finding],
         near: Ints,
         narrator: Narrator,
-        traces: Callable[[], Mapping[str, Trace]],
+        traces: Mapping[str, Trace],
         doubtful: Mapping[str, float],
     ) -> list[Incident | None]:
         """Add newly decided findings, and give the incident that each is now part of."""

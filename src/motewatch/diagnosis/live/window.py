@@ -19,6 +19,9 @@ from motewatch.diagnosis.verdicts import Mark, Verdicts, blame_copies, weigh
 from motewatch.readings.grid import lay_timeline
 from motewatch.readings.series import Series
 
+# How far back a clone is compared with its source.
+COPIED = 64
+
 
 class Window(NamedTuple):
     """The modelled sensors' readings from number ``first`` on, and where the history has them."""
@@ -91,6 +94,9 @@ def judge(
         comparison.context.expected.local[owners, comparison.entries.cells],
         np.zeros((len(entries), len(CLASSES)), np.float32),
     )
+    context, at = comparison.context, (owners[waiting], comparison.entries.cells[waiting])
+    away = comparison.entries.scaled[waiting] - context.expected.wide[at]
+    history.put(window.places[waiting], sigmas=away / context.scales.wide_miss[at[0]])
     judged = waiting & (settled[owners] > 0)
     chances.expected[judged], chances.classes[judged] = found
     verdicts = weigh(window.levels, comparison, chances, quantity)
@@ -104,32 +110,38 @@ def judge(
 
 
 def _add_copies(window: Window, history: History, verdicts: Verdicts, per_second: float) -> None:
-    """Look for clones in the window, and for replays in the whole history of sensors in doubt."""
+    """Look for replays and clones by the sensors in doubt."""
     series, context = window.series, window.comparison.context
     doubted = np.zeros(len(window.first), np.bool_)
     doubted[series.owners(np.flatnonzero(verdicts.score > 0.1))] = True
     if not doubted.any() or window.levels.series is not series:
         return
-    resolution, scatter = context.habits.resolution, context.scales.jump * context.habits.spread
-    clones = find_copies(series, window.comparison.entries.cells, resolution, scatter)[1]
-    blame_copies(
-        verdicts,
-        window.comparison,
-        [],
-        [
-            each
-            for each in clones
-            if max(verdicts.score[first : first + each.length].mean() for first in each[:2]) > 0.1
-        ],
-    )
-
     counts = history.counts[: len(doubted)]
-    past, _ = cut(history, series.sensors, counts * ~doubted, counts, per_second)
-    apart = np.arange(len(past.values), dtype=np.int32)  # No two entries share a step: no clones.
-    for replay in find_copies(past, apart, resolution, scatter)[0]:
-        sensor = int(past.owners(np.array(replay.first)))
-        shift = int(series.starts[sensor + 1] - past.starts[sensor + 1])
-        first = max(replay.first + shift, int(series.starts[sensor]))
-        if (length := replay.first + shift + replay.length - first) > 0:
-            inside = Copy(first, first, length, replay.lag)
-            blame_copies(verdicts, window.comparison, [inside], [])
+    first = np.where(doubted, 0, np.maximum(np.minimum(counts - COPIED, window.first), 0))
+    # A sensor in doubt can have copied only one that ends on the same value.
+    latest = history.columns["value"][np.arange(len(counts)), counts - 1]
+    past, _ = cut(
+        history,
+        series.sensors,
+        np.where(np.isin(latest, latest[doubted]), first, counts),
+        counts,
+        per_second,
+    )
+    past = replace(past, known_intervals=context.habits.interval)
+    scatter = context.scales.jump * context.habits.spread
+    found = find_copies(past, lay_timeline(past).cells, context.habits.resolution, scatter)
+
+    def within_window(copy: Copy, both: bool) -> list[Copy]:
+        sensors = past.owners(np.array(copy[:2]))
+        sides = np.array(copy[:2]) + series.starts[sensors + 1] - past.starts[sensors + 1]
+        skip = max((series.starts[sensors] - sides)[: 1 + both].max(), 0)
+        own, other = (sides + skip).tolist()
+        return [Copy(own, other if both else own, copy.length - skip, copy.lag)] * int(
+            skip < copy.length
+        )
+
+    replays, clones = (
+        [part for copy in copies for part in within_window(copy, both)]
+        for copies, both in zip(found, (False, True), strict=True)
+    )
+    blame_copies(verdicts, window.comparison, replays, clones)
