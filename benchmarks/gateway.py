@@ -164,10 +164,10 @@ def over_mqtt(scratch: Path, frame: pl.DataFrame, steps: int) -> tuple[int, floa
     return rest.height, seconds
 
 
-def beside_river(frame: pl.DataFrame, steps: int, sample: int) -> tuple[float, float]:
+def beside_river(frame: pl.DataFrame, steps: int, batch: int, sample: int) -> tuple[float, float]:
     """Readings a second. River has one default model for each series, on a few of the sensors."""
     warm, rest = warm_and_rest(frame, steps)
-    monitor, batches = motewatch.Monitor(), split(rest, STEPS_PER_POST)
+    monitor, batches = motewatch.Monitor(), split(rest, batch)
     for piece in split(warm, WARM_STEPS // 3):
         monitor.update(piece)
     start = time.perf_counter()
@@ -217,8 +217,9 @@ def main() -> None:
         messages, seconds = over_mqtt(options.scratch, frame, steps // 25)
         row("MQTT, QoS 1", f"{messages:,} messages", messages / seconds, 5000)
     if options.only in (None, "river"):
-        ours, theirs = beside_river(frame, steps // 5, sample=10)
-        row("Monitor.update", "readings; river on 10 sensors", ours, theirs)
+        for batch in (1, STEPS_PER_POST, 50):
+            ours, theirs = beside_river(frame, steps // 5, batch, sample=10)
+            row(f"Monitor.update, {batch} steps a call", "river on 10 sensors", ours, theirs)
 
 
 if __name__ == "__main__":

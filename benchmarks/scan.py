@@ -84,7 +84,7 @@ def rate(data):
     }
     for path in sorted(Path(data).glob("*.parquet")) if data else ():
         frame = pl.read_parquet(path)
-        if frame.height * (frame.select(pl.exclude('^label.*$')).width - 2) >= 1_500_000:
+        if frame.height * (frame.select(pl.exclude("^label.*$")).width - 2) >= 1_500_000:
             frames[path.stem] = frame
     print("| data | readings | scan, M/s | ioos_qc, M/s | ratio | bytes a reading | with program |")
     print("|---|--:|--:|--:|--:|--:|--:|")

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from motewatch.core.arrays import Floats, Ints
 from motewatch.detectors.base import Detector, check_count, check_number
 
-_FIT_ROWS = 10_000
+_FIT_ROWS = 5_000
 
 
 def sample_rows(X: Floats, most: int, seed: int | None) -> Floats:
@@ -40,7 +40,7 @@ class KMeansOutliers(Detector):
 
     Parameters
     ----------
-    n_clusters : how many centres, placed by scikit-learn on at most 10,000 rows.
+    n_clusters : how many centres, placed by scikit-learn on at most 5,000 rows.
     least_share : centres with a smaller share of the rows are ignored, as outliers can capture one.
     random_state : the seed.
     contamination : "auto", or the share of rows to flag.

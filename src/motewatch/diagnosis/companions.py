@@ -42,7 +42,14 @@ def find_companions(
             if row is None or other.counts[row] < FEWEST:
                 continue
             picks = series.sample[sensor, :: len(series.sample[sensor]) // 256 + 1]
-            slope, left = _fit(_at(other, row, series.seconds[picks]), levels[picks])
+            pair = _at(other, row, series.seconds[picks]), levels[picks]
+            slope, left = _fit(*pair)
+            # Any two trends correlate, so their changes must match too.
+            changes = np.diff(pair)
+            if not typical(np.abs(changes[1] - slope * changes[0])) < 0.8 * typical(
+                np.abs(changes[1])
+            ):
+                left = np.inf
             # An exact function of the variable is derived from it, and shares its faults.
             if 0.01 < left / model.habits.spread[sensor] <= BETTER * model.scales.miss[sensor]:
                 values = _at(other, row, series.seconds[series.span(sensor)])

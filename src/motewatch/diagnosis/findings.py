@@ -227,7 +227,8 @@ def fold_fringes(homes: list[Finding]) -> list[Finding]:
     for fringe in dict.fromkeys(homes):
         for host in certain.get(fringe.sensor, ()) if fringe.mark == Mark.WRONG else ():
             touches = fringe.first - 2 <= host.last and host.first <= fringe.last + 2
-            if touches and fringe.count <= host.count / 4:
+            within = host.first < fringe.first and fringe.last < host.last
+            if touches and fringe.count <= min(host.count / 4, np.inf if within else 3 * REACH):
                 host.first, host.start = (
                     min(host.first, fringe.first),
                     min(host.start, fringe.start),

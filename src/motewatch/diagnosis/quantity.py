@@ -79,7 +79,7 @@ def recognise(variable: str, series: Series, stated: Stated) -> Quantity:
         stated.sensitivity or 1.0,
         rain=bool(re.search(RAIN, name)),
         erratic=kind == "angle"
-        and typical(row_quantiles(np.abs((steps + 180) % 360 - 180), 0.8)) > 20,
+        and typical(row_quantiles(np.abs((steps + 180) % 360 - 180), 0.985)) > 60,
         implausible=BOILING if _is_air(name, values, real) and stated.max is None else np.inf,
     )
 

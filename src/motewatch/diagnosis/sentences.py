@@ -131,8 +131,8 @@ class Narrator:
         if kind == "impossible":
             code = finding.value in _SENTINELS
             what = "a logger's code for no reading" if code else "which is not possible"
-            times = f"{finding.count:,} times " * (finding.count > 1)
-            return f"{has}reported {value}, {what}, {times}{when}"
+            many = f"{finding.count:,} values such as " * (finding.count > 1)
+            return f"{has}reported {many}{value}, {what}, {when}"
         if kind == "stuck":
             still = self.quantity.kind == "counter"
             return f"{was} stuck{'' if still else f' at {value}'} {when}"

@@ -72,7 +72,7 @@ def weigh(levels: Levels, comparison: Comparison, chances: Chances, quantity: Qu
             entries.scaled,
             chances,
             habits,
-            (known, showery),
+            (known, np.where(showery, habits.spread.max() / habits.spread, 0)),
             quantity.sensitivity * (quantity.kind != "state"),
             first,
             stop,
@@ -138,7 +138,7 @@ def _decide(
     scaled: Floats,
     chances: Chances,
     habits: Habits,
-    sorts: tuple[Bools, Bools],
+    sorts: tuple[Bools, Floats],
     sensitivity: float,
     first: int,
     stop: int,
@@ -146,7 +146,8 @@ def _decide(
 ) -> None:
     (known, showers), (marks, score, misses) = sorts, out
     for sensor in range(first, stop):
-        showery, outlandish = showers[sensor], 4 + 2.5 * habits.reach[sensor]
+        outlandish = 4 + 2.5 * habits.reach[sensor]
+        cloudburst = 10 * outlandish * showers[sensor]
         quantum = 1.3 * habits.resolution[sensor] / habits.spread[sensor]
         for at in range(starts[sensor], starts[sensor + 1]):
             row, miss = chances.classes[at], scaled[at] - chances.expected[at]
@@ -156,7 +157,7 @@ def _decide(
             rounding = abs(miss) < quantum
             if rounding and row[NOISE] < 0.5:
                 wrong = min(wrong, row[STUCK])
-            if showery and -2 < scaled[at] < 10 * outlandish:
+            if cloudburst and -2 < scaled[at] < cloudburst:
                 wrong = row[STUCK]  # Rain that falls on one gauge only is still rain.
             wrong = wrong * sensitivity / (wrong * sensitivity + max(1 - wrong, 1e-7))
             mark = Mark.WRONG if wrong > 0.5 else Mark.EVENT if row[EVENT] > 0.25 else Mark.NONE
