@@ -132,6 +132,18 @@ def test_one_or_two_sensors_are_judged_by_their_own_history(sensors):
     assert told(scan(values)) == [("spike", ["s00"]), ("stuck", ["s00"])]
 
 
+@pytest.mark.parametrize("sensors", [2, 3])
+def test_a_shift_that_stays_is_found_in_the_smallest_networks(sensors):
+    values = weather(sensors)
+    values[0, 900:] += 4
+    assert told(scan(values)) == [("offset", ["s00"])]
+
+
+def test_a_lone_sensor_on_a_schedule_is_healthy():
+    values = np.arange(2000) // 72 % 2 * 8 + np.random.default_rng(0).normal(18, 0.1, (1, 2000))
+    assert told(scan(values)) == []
+
+
 def test_a_lone_sensor_is_checked_against_its_other_variables():
     rng = np.random.default_rng(2)
     values = 15 + np.cumsum(rng.normal(0, 0.15, (1, 3000)), axis=1)

@@ -27,6 +27,12 @@ def test_a_counter_may_be_reset_but_not_stand_still_or_leap():
     assert grid(result.readings, "expected")[2, 900] == pytest.approx(values[2, 900] - 500, abs=1)
 
 
+def test_a_steady_rise_is_no_counter():
+    values = 0.2 * np.arange(200) + np.random.default_rng(0).normal(5, 0.07, (8, 200))
+    result = scan(values)
+    assert (told(result), result.notes) == ([], [])
+
+
 def test_a_state_may_switch_but_has_only_two_values():
     values = (slow(np.random.default_rng(0), (5, 1440), 0.95) > 0.5) * 1.0
     values[3, 400] = 7

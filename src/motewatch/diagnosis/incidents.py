@@ -55,8 +55,10 @@ def is_convincing(finding: Finding, quantity: Quantity) -> bool:
         return (
             finding.kind == "offset" and finding.count >= TURNED and finding.mean(SCORE) >= FAILING
         )
+    if finding.mark > Mark.WRONG:
+        return True
     lasting = finding.count >= 100 and finding.chance("healthy") < 0.25 and finding.certainty > 0
-    return finding.mark >= Mark.WRONG and (finding.certainty >= CONVINCING or lasting)
+    return finding.mark == Mark.WRONG and (finding.certainty >= CONVINCING or lasting)
 
 
 def is_stark(finding: Finding) -> bool:

@@ -15,9 +15,16 @@ ALONE = 3.0
 
 
 def between_leaps(grid: Floats, expected: Floats, scale: Floats) -> Bools:
-    """Mark from each leap in the miss to the one that undoes it; ``scale`` is the usual miss."""
+    """Mark from each leap in the miss to the one that undoes it; ``scale`` is the usual miss.
+
+    A leap that is never undone marks the rest of the record, if there are other sensors to say
+    that it was not real. A sensor that leaps to and fro for much of its record is on a schedule.
+    """
     shifted = np.zeros(grid.shape, np.bool_)
-    over_spans(lambda a, b: _pair(grid[a:b], expected[a:b], scale[a:b], shifted[a:b]), *grid.shape)
+    over_spans(
+        lambda a, b: _pair(grid[a:b], expected[a:b], scale[a:b], len(grid) == 1, shifted[a:b]),
+        *grid.shape,
+    )
     return shifted
 
 
@@ -31,7 +38,7 @@ def _mean_miss(values: Floats, guesses: Floats) -> float:
 
 
 @kernel
-def _pair(grid: Floats, expected: Floats, scale: Floats, shifted: Bools) -> None:
+def _pair(grid: Floats, expected: Floats, scale: Floats, alone: bool, shifted: Bools) -> None:
     length = grid.shape[1]
     steps, places = np.empty(length, np.float32), np.empty(length, np.int64)
     for sensor in range(len(grid)):
@@ -44,7 +51,7 @@ def _pair(grid: Floats, expected: Floats, scale: Floats, shifted: Bools) -> None
                 total += min(abs(steps[count]), scale[sensor])
                 count += 1
         least = max(LEAP * total / max(count, 1), scale[sensor])
-        opened = -1
+        opened, pairs, covered = -1, 0, 0
         for at in range(3, count - 2):
             size = abs(steps[at])
             if size < least:
@@ -57,6 +64,17 @@ def _pair(grid: Floats, expected: Floats, scale: Floats, shifted: Bools) -> None
                 held = _mean_miss(values[span], guesses[span]) / steps[opened] > 0.45
                 if held and places[at] - places[opened] < length // 2:
                     shifted[sensor, span] = True
+                    pairs, covered = pairs + 1, covered + places[at] - places[opened]
                 opened = -1
             elif size > ALONE * around and (opened < 0 or size > 0.7 * abs(steps[opened])):
                 opened = at
+        if pairs >= 5 and covered > count // 4:
+            shifted[sensor] = False
+        elif opened >= max(count // 3, 1) and not alone:
+            start, step = places[opened], steps[opened]
+            own = (values[start] - values[places[opened - 1]]) / step
+            change = _mean_miss(values[start:], guesses[start:]) - _mean_miss(
+                values[:start], guesses[:start]
+            )
+            if own > 0.7 and 0.7 < change / step < 1.4:
+                shifted[sensor, start:] = True

@@ -120,7 +120,11 @@ def _kind(name: str, pooled: Floats, steps: Floats) -> str:
             return "angle"
     rises, falls = np.count_nonzero(steps > 0, axis=1), np.count_nonzero(steps < 0, axis=1)
     share_falling = typical((falls / np.maximum(rises + falls, 1))[rises + falls >= 4], 1.0)
-    return "counter" if least >= 0 and rises.sum() >= 30 and share_falling <= 0.04 else "level"
+    # A counter falls only when it is reset or wrong, and so never by a little.
+    dips = np.count_nonzero((steps < 0) & (steps > -3 * typical(steps[steps > 0])), axis=1)
+    steady = typical(dips / np.maximum(rises, 1)) <= 0.002 and steps.shape[1] >= 30
+    counts = least >= 0 and rises.sum() >= 30 and share_falling <= 0.04
+    return "counter" if counts and steady else "level"
 
 
 def _possible(name: str, kind: str, pooled: Floats) -> tuple[float, float]:

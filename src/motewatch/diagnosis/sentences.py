@@ -10,7 +10,7 @@ import polars as pl
 from motewatch.diagnosis.dropouts import Silence
 from motewatch.diagnosis.findings import MISS, SQUARE, Finding
 from motewatch.diagnosis.quantity import SENTINELS, Quantity
-from motewatch.diagnosis.verdicts import Mark
+from motewatch.diagnosis.verdicts import EITHER, Mark
 from motewatch.readings.series import DAY, HOUR, TICKS_PER_SECOND
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -141,6 +141,8 @@ class Narrator:
             return f"{has}repeated its own readings of {lag} earlier, digit for digit, {when}"
         if kind == "clone":
             source = self.sensors[finding.source] if finding.source >= 0 else "another sensor"
+            if finding.certainty <= EITHER + 1e-6:
+                return f"{has}read the same as {source} {when}; nothing says which is the copy"
             return f"{has}copied {source}, digit for digit, {when}"
         if kind == "spike":
             times = f" {finding.count:,} times, at worst" * (finding.count > 2)

@@ -23,6 +23,8 @@ EVENT, SPIKED, STUCK, NOISE = map(CLASSES.index, ("event", "spike", "stuck", "no
 # One reading that leaves and rejoins the others by this many usual jumps is a spike for certain.
 SPIKE = 15.0
 BESIDE = 5
+# The score of two sensors that read the same, when nothing says which of them is the copy.
+EITHER = 0.6
 
 
 class Mark(IntEnum):
@@ -94,23 +96,24 @@ def weigh(levels: Levels, comparison: Comparison, chances: Chances, quantity: Qu
     if levels.glitches is not None:
         overrule(verdicts, np.flatnonzero(levels.glitches), Mark.WRONG)
         chances.classes[levels.glitches] = np.eye(len(CLASSES))[SPIKED]
-    overrule(verdicts, comparison.frozen, Mark.FROZEN)
+    if quantity.kind != "state":  # A switch may rightly stay as it is for any length of time.
+        overrule(verdicts, comparison.frozen, Mark.FROZEN)
     beyond = np.flatnonzero(entries.values > quantity.implausible)
     overrule(verdicts, beyond[chances.classes[beyond, EVENT] < 0.5], Mark.IMPOSSIBLE)
     overrule(verdicts, np.flatnonzero(levels.impossible), Mark.IMPOSSIBLE)
     return verdicts
 
 
-def overrule(verdicts: Verdicts, entries: Ints | slice, mark: Mark) -> None:
-    """Mark entries as certainly wrong, unless a weightier reason has them already."""
+def overrule(verdicts: Verdicts, entries: Ints | slice, mark: Mark, score: float = 1.0) -> None:
+    """Mark entries as wrong, unless a weightier reason has them already."""
     verdicts.marks[entries] = np.maximum(verdicts.marks[entries], mark)
-    verdicts.score[entries] = 1
+    verdicts.score[entries] = score
 
 
 def blame_copies(
     verdicts: Verdicts, comparison: Comparison, replays: list[Copy], clones: list[Copy]
 ) -> None:
-    """Mark replays, and the side of each clone that is further from the whole network's view."""
+    """Mark replays, and the side of each clone that is further from the network's view."""
     entries, wide = comparison.entries, comparison.context.expected.wide
 
     def strangeness(first: int, length: int) -> float:
@@ -120,16 +123,20 @@ def blame_copies(
         usual = comparison.context.scales.wide_miss[sensor]
         return float(np.nan_to_num(misses).mean() / usual + verdicts.score[span].mean())
 
-    clones = [
-        clone
-        if strangeness(clone.first, clone.length) >= strangeness(clone.source, clone.length)
-        else clone._replace(first=clone.source, source=clone.first)
-        for clone in clones
-    ]
-    for copies, mark in ((replays, Mark.REPLAY), (clones, Mark.CLONE)):
-        for copy in copies:
-            overrule(verdicts, slice(copy.first, copy.first + copy.length), mark)
-            verdicts.copies.append(copy)
+    def blame(copy: Copy, mark: Mark, score: float = 1.0) -> None:
+        overrule(verdicts, slice(copy.first, copy.first + copy.length), mark, score)
+        verdicts.copies.append(copy)
+
+    for replay in replays:
+        blame(replay, Mark.REPLAY)
+    for clone in clones:
+        sides = [clone, clone._replace(first=clone.source, source=clone.first)]
+        one, other = (strangeness(side.first, side.length) for side in sides)
+        if abs(one - other) > 0.25 * min(one, other):
+            blame(sides[other > one], Mark.CLONE)
+        else:
+            for side in sides:
+                blame(side, Mark.CLONE, EITHER)
 
 
 @borrowing_kernel
