@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, astuple, replace
+from itertools import count
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,9 @@ from motewatch.diagnosis.verdicts import Mark
 MOST_CHANGES = 100_000
 
 
+_gist = attrgetter("readings", "kind", "group")
+
+
 class Journal:
     """Hands out incident ids, and remembers what changed: by id, the incident and if it is open."""
 
@@ -26,10 +31,14 @@ class Journal:
         self.issued = 0
         self.changes: dict[int, tuple[Incident, bool]] = {}
 
+    def issue(self) -> int:
+        """A new id."""
+        self.issued += 1
+        return self.issued
+
     def note(self, incident: Incident, is_open: bool) -> None:
         """Record an incident's latest state, giving it an id if it has none."""
-        if not incident.id:
-            incident.id = self.issued = self.issued + 1
+        incident.id = incident.id or self.issue()
         self.changes[incident.id] = replace(incident, findings=[]), is_open
         if len(self.changes) > MOST_CHANGES:
             del self.changes[next(iter(self.changes))]
@@ -63,25 +72,19 @@ class Ledger:
         findings.sort(key=lambda finding: (finding.start, finding.sensor, finding.mark))
         before, self.incidents = self.incidents, {}
         current: dict[Finding, Incident] = {}
-        groups: dict[int | None, int] = {}
-        numbers = iter(range(1, len(findings) + 1))
+        numbers, groups = count(1), dict[int, int]()
         for incident in explain(
             findings, near, narrator, traces, doubtful, lambda _: next(numbers)
         ):
             ids = {each.incident for each in incident.findings} & before.keys()
             old = before.pop(min(ids)) if ids else None
-            incident.id, number, incident.group = old.id if old else 0, incident.group, None
-            if not old:
-                self.journal.note(incident, True)
-            kept = old.group if old else None
-            incident.group = (
-                kept if number is None else groups.setdefault(number, kept or incident.id)
-            )
-            if not old or (old.readings, old.kind, old.group) != (
-                incident.readings,
-                incident.kind,
-                incident.group,
-            ):
+            incident.id = old.id if old else self.journal.issue()
+            # A group is known by the id of its first incident, and no incident ever leaves one.
+            group = old.group if old else None
+            if incident.group is not None:
+                group = groups.setdefault(incident.group, group or incident.id)
+            incident.group = group
+            if old is None or _gist(old) != _gist(incident):
                 self.journal.note(incident, True)
             self.incidents[incident.id] = incident
             for finding in incident.findings:
@@ -146,10 +149,8 @@ class Ledger:
             over = 2 * len(back) >= len(each.sensors)
             # Noted again only as it doubles, so that a dead sensor is not news at every step.
             if over or now - each.start >= 2 * (each.end - each.start):
-                each.end, each.ongoing = (
-                    max(each.end, now - intervals[each.sensors[0]] * over),
-                    not over,
-                )
+                each.end = max(each.end, now - intervals[each.sensors[0]] if over else now)
+                each.ongoing = not over
                 each.missed = int(((each.end - each.start) / intervals[each.sensors] + 1).sum())
                 self.journal.note(replace(dropout(each, narrator()), id=number), not over)
             if over:

@@ -1,5 +1,6 @@
 """The end of the history, compared with the model and judged a few steps behind its edge."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -131,17 +132,15 @@ def _add_copies(window: Window, history: History, verdicts: Verdicts, per_second
     scatter = context.scales.jump * context.habits.spread
     found = find_copies(past, lay_timeline(past).cells, context.habits.resolution, scatter)
 
-    def within_window(copy: Copy, both: bool) -> list[Copy]:
-        sensors = past.owners(np.array(copy[:2]))
-        sides = np.array(copy[:2]) + series.starts[sensors + 1] - past.starts[sensors + 1]
-        skip = max((series.starts[sensors] - sides)[: 1 + both].max(), 0)
-        own, other = (sides + skip).tolist()
-        return [Copy(own, other if both else own, copy.length - skip, copy.lag)] * int(
-            skip < copy.length
-        )
+    def within_window(copies: list[Copy], clones: bool) -> Iterator[Copy]:
+        """Renumber and clip the copies. A replay's source is too old to be there."""
+        for copy in copies:
+            sides = np.array([copy.first, copy.source if clones else copy.first])
+            sensors = past.owners(sides)
+            sides += series.starts[sensors + 1] - past.starts[sensors + 1]
+            skip = max(int((series.starts[sensors] - sides).max()), 0)
+            if skip < copy.length:
+                yield Copy(int(sides[0]) + skip, int(sides[1]) + skip, copy.length - skip, copy.lag)
 
-    replays, clones = (
-        [part for copy in copies for part in within_window(copy, both)]
-        for copies, both in zip(found, (False, True), strict=True)
-    )
+    replays, clones = list(within_window(found[0], False)), list(within_window(found[1], True))
     blame_copies(verdicts, window.comparison, replays, clones)
