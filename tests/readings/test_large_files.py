@@ -38,6 +38,7 @@ DAMAGED = {
     "stray text": with_line("2024-03-20 00:00:00,007,oops,1\n"),
     "no time": with_line(",007,1,1\n"),
     "a two-digit year": with_line("24-03-20 00:00:00,007,1,1\n"),
+    "a short line": with_line("2024-03-20 00:00:00,007,1\n"),
     "half a time": CLEAN + "2024-03-20 1",
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
 }

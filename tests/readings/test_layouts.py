@@ -157,3 +157,20 @@ def test_parquet_and_arrow(tmp_path):
     for path in tmp_path.iterdir():
         assert read(path).frame.rows() == [(datetime(2024, 1, 1), "a", "temp", 1.5)]
         assert read(path).paths == (path,)
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "empty"),
+    [
+        ("time,sensor,temp,comment", ["a,1.5,", "b,,"], ("b", "temp")),
+        ("time,sensor,temp", ["b,"], ("b", "temp")),
+        ("time,sensor,variable,value", ["a,p,1.5", "a,q,"], ("a", "q")),
+        ("time,sensor,variable,value", ["a,q,"], ("a", "q")),
+        ("time,s1,s2,s3", ["1.5,,2"], ("s2", "value")),
+        ("time,north,south,east", [",,"], ("south", "value")),
+    ],
+)
+def test_a_batch_keeps_a_series_without_values(header, rows, empty):
+    found = series(read(table(header, *rows, count=30), keep_empty=True))
+    assert found[empty] == [None] * 30
+    assert "comment" not in {variable for _, variable in found}

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from motewatch import InputError
-from motewatch.readings import read_table
+from motewatch.readings import ReadOptions, read_table
 
 
 def test_each_column_gets_its_type():
@@ -67,3 +67,17 @@ def test_frames_keep_their_types():
 def test_a_header_alone_is_refused():
     with pytest.raises(InputError, match="no rows"):
         read_table(b"a,b\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [(b"0,1\n1,2\n5,3\n", 3), (b"ann,bob\ncy,di\ndi,ed\n", 3), (b"A,B\ncy,di\ndi,ed\n", 2)],
+)
+def test_given_names_keep_a_first_line_that_may_be_data(text, rows):
+    assert read_table(text, ReadOptions(columns=["a", "b"])).frame.shape == (rows, 2)
+
+
+def test_a_doubtful_or_replaced_header_is_noted():
+    assert "if they are data" in read_table(b"0,1\n1,2\n5,3\n").notes[0]
+    renamed = read_table(b"x,y\n1,2\n5,3\n", ReadOptions(columns=["a", "b"]))
+    assert renamed.notes == ["--columns took the place of the header 'x', 'y'."]

@@ -71,7 +71,7 @@ def read_link_table(source: Any, options: ReadOptions | None) -> Table:
     """Read a table of links. Edge lists often have no header, and their first line is a link."""
     table = read_table(source, options)
     names = table.frame.columns
-    if not table.paths or len(names) < 2:
+    if not table.paths or len(names) < 2 or (options and options.columns):
         return table
     ends = [_as_ids(table.frame[name]) for name in names[:2]]
     if not any(name.isdecimal() or name in end for name in names[:2] for end in ends):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from motewatch.readings import names
@@ -114,6 +115,23 @@ def _number_columns(sheet: Sheet, options: ReadOptions) -> dict[str, str]:
     return {} if options.decimal == "," else words
 
 
+def _has_short_lines(first: Preview, frame: pl.DataFrame, left_out: str) -> bool:
+    """Tell by counting separators, since Polars pads a short line without a word."""
+    header, separator, source = first.opening.header, first.opening.separator, first.source
+    named = len(header.names) - len(header.blank)
+    if not frame.to_series(named - 1).has_nulls():
+        return False
+    above = source.read(HEAD_BYTES).split(b"\n")[: first.opening.skipped_lines]
+    count = -b"".join(above).count(separator.encode()) - left_out.count(separator)
+    for start in range(0, source.size, HEAD_BYTES):
+        block = np.frombuffer(source.read(HEAD_BYTES, start=start), np.uint8)
+        count += np.count_nonzero(block == ord(separator))
+    filled = frame.select(pl.any_horizontal(pl.all().is_not_null()).sum()).item()
+    # Empty lines need no separators, and nor do columns without a name.
+    whole = (filled * (named - 1), filled * (frame.width - 1))
+    return count < len(frame) * (frame.width - 1) and count not in whole
+
+
 def read_bulk(source: Source, options: ReadOptions) -> Sheet | None:
     """Read a file with its numbers and times already typed; None if any cell does not comply."""
     if (first := preview(source, options)) is None or not len(first.sheet.frame):
@@ -137,7 +155,10 @@ def read_bulk(source: Source, options: ReadOptions) -> Sheet | None:
     except pl.exceptions.PolarsError:
         return None
     last = first.half_written()
-    sheet = new_sheet(frame[:-1] if last else frame, source, first.opening.header, "text")
+    rows = frame[:-1] if last else frame
+    if _has_short_lines(first, rows, last or ""):
+        return None
+    sheet = new_sheet(rows, source, first.opening.header, "text")
     sheet.lines, sheet.separator = first.opening.skipped_lines + 1, first.opening.separator
     if last:
         sheet.notes.append(f"{HALF_WRITTEN} ({sheet.place(len(frame) - 1)}: {quoted(last)})")

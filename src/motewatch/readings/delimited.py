@@ -52,6 +52,8 @@ def new_sheet(frame: pl.DataFrame, source: Source, header: Header, format: str) 
     sheet.units_row, sheet.station, sheet.named = header.units, header.station, header.named
     if header.titles:
         sheet.notes.append(f"skipped {counted(header.titles, 'line')} above the header")
+    if header.doubt:
+        sheet.notes.append(header.doubt)
     return sheet
 
 
@@ -176,7 +178,9 @@ def _split_block(block: str, first: int, separator: str, marker: str, bodies: li
                 body.add_rows(rows)
                 rows = {}
                 blank = frozenset(new for new, old in zip(columns, row, strict=True) if not old)
-                bodies.append(_Body(replace(body.header, names=columns, blank=blank, titles=0)))
+                bodies.append(
+                    _Body(replace(body.header, names=columns, blank=blank, titles=0, doubt=None))
+                )
         elif cells := body.fit(row, first + index, lines[index]):
             rows[first + index] = cells
     bodies[-1].add_rows(rows)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from motewatch.core.errors import InputError
 from motewatch.readings import names
-from motewatch.readings.notes import counted
+from motewatch.readings.notes import counted, listed
 from motewatch.readings.numbers import is_missing, is_number
 from motewatch.readings.options import ReadOptions
 from motewatch.readings.sheet import EmptyError
@@ -40,6 +40,7 @@ class Header:
     station: str | None = None
     titles: int = 0
     blank: frozenset[str] = frozenset()
+    doubt: str | None = None
 
 
 def _kind(cell: str) -> str | None:
@@ -170,16 +171,28 @@ def _station(titles: list[Row]) -> str | None:
     return None
 
 
-def _first_data(rows: list[Row], kinds: list[str | None]) -> int:
+def _first_data(rows: list[Row], kinds: list[str | None], given: tuple[str, ...]) -> int:
+    """Where a first row could be names or data, it is data if the names were ``given``."""
     filled = [index for index, row in enumerate(rows) if any(row)]
     if "time" in kinds or "number" in kinds:
         for index in filled:
             if _fits(rows[index], kinds, surely=True):
                 counted_up = index == filled[0] and "time" not in kinds and _counts_up(rows[index])
-                if not (counted_up and not _counts_up(rows[filled[-1]])):
+                if given or not counted_up or _counts_up(rows[filled[-1]]):
                     return index
     full = (index for index in filled if 2 * sum(map(bool, rows[index])) > len(kinds))
-    return next(full, filled[0]) + 1
+    first = next(full, filled[0])
+    repeats_names = set(map(str.casefold, given)) <= set(map(str.casefold, rows[first]))
+    return first + 1 if repeats_names or "time" in kinds or "number" in kinds else first
+
+
+def _doubt(cells: Row, options: ReadOptions) -> str | None:
+    """Own up to a header that may have been a row of data."""
+    if options.columns and tuple(cells) != options.columns:
+        return f"--columns took the place of the header {listed(cells)}"
+    if _counts_up(cells) and all(cells):
+        return f"{listed(cells)} were read as column names; if they are data, give --columns"
+    return None
 
 
 def find_header(rows: list[Row], options: ReadOptions) -> Header:
@@ -188,7 +201,7 @@ def find_header(rows: list[Row], options: ReadOptions) -> Header:
     if not any(map(any, rows)):
         raise EmptyError("it is empty")
     kinds = _profile(rows)
-    start = _first_data(rows, kinds)
+    start = _first_data(rows, kinds, options.columns)
     dated = [any(map(is_time, row)) and _fits(row, kinds, surely=False) for row in rows[:start]]
     scores = [0 if data else _score(row, kinds) for row, data in zip(rows, dated, strict=False)]
     if not any(scores):
@@ -211,6 +224,7 @@ def find_header(rows: list[Row], options: ReadOptions) -> Header:
     if len(cells) + 1 == len(kinds) and kinds.count("time") == 2:
         # Spaces separate the cells, and also a date from its time of day.
         cells.insert(kinds.index("time") + 1, "time of day")
+    doubt = _doubt(cells, options)
     if options.columns:
         _check_count(options, sum(map(bool, cells)))
         cells = list(options.columns)
@@ -229,7 +243,8 @@ def find_header(rows: list[Row], options: ReadOptions) -> Header:
             units = dict(zip(columns, rows[body], strict=False))
         body += 1
     blank = frozenset(name for name, cell in zip(columns, cells, strict=True) if not cell)
-    return Header(columns, body, True, units, _station(titles), sum(map(any, titles)), blank)
+    above = sum(map(any, titles))
+    return Header(columns, body, True, units, _station(titles), above, blank, doubt)
 
 
 def _describes(row: Row, kinds: list[str | None]) -> bool:

@@ -26,6 +26,7 @@ from motewatch.readings.times import spread
 
 EMPTY = "columns without values"
 _COORDINATES = frozenset([*names.LATITUDE, *names.LONGITUDE, *names.ELEVATION])
+_REMARKS = ("comment", "note", "remark", "event", "error", "message", "description", "unnamed")
 _CALENDAR = frozenset(keys[0] for keys in names.TIME_PARTS.values())
 
 
@@ -135,6 +136,13 @@ def _why_not_values(column: pl.Series, cells: list[str], *, generic: bool) -> st
     return None
 
 
+def _could_hold_values(name: str) -> bool:
+    """Tell by its name alone whether an empty column is one of measurements."""
+    if names.heading(name).key.startswith(_REMARKS):
+        return False
+    return _why_not_values(pl.Series(name, [0]), [], generic=True) is None
+
+
 def _position_columns(frame: pl.DataFrame, free: list[str], sensor: tuple[str, ...]) -> list[str]:
     keyed = {names.heading(name).key: name for name in reversed(free)}
 
@@ -203,6 +211,8 @@ def _value_columns(
         column = frame[name]
         cells = sample_of(column.cast(pl.String)) if ids.is_text(column) else []
         reason = _why_not_values(column, cells, generic=generic[:1] == [name])
+        if reason == EMPTY and options.keep_empty and _could_hold_values(name):
+            reason = None
         if chosen:
             numeric = column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)
             if not (numeric or reason == EMPTY or any(map(is_number, cells))):

@@ -39,6 +39,8 @@ class ReadOptions:
         Names for the columns of a file that has no header.
     separator, encoding, sheet
         The character between cells, the text encoding, and the worksheet to read.
+    keep_empty
+        Keep the rows of a series that has no value at all, as suits one batch of a stream.
     """
 
     time: str | None = None
@@ -55,6 +57,7 @@ class ReadOptions:
     separator: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    keep_empty: bool = False
 
     def __post_init__(self) -> None:
         for name in ("values", "missing", "columns"):

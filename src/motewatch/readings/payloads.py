@@ -188,7 +188,7 @@ def _read_table(
 ) -> None:
     if sensor and not options.layout:
         options = replace(options, layout="long")
-    readings = read_readings(body, options=options)
+    readings = read_readings(body, options=replace(options, keep_empty=True))
     reader.payload.unread = " ".join(filter(_UNREAD.search, readings.notes)) or None
     frame, value = readings.frame, pl.col("value")
     if frame.height > MOST_ROWS:

@@ -160,25 +160,28 @@ def _narrow(piece: Piece, kept: Bools) -> None:
     piece.codes = None if piece.codes is None else piece.codes[kept]
 
 
-def _piece(part: Part, channel: Channel, values: pl.Series, rows: Ints | None) -> Piece | None:
-    """Cut out a piece, without the sensors that have no value in it."""
+def _piece(part: Part, channel: Channel, values: pl.Series, rows: Ints | None) -> Piece:
     coded = part.sensors
     sensors = coded.names if coded else [] if channel.sensor is None else [channel.sensor]
     codes = coded.codes if coded else None
     piece = Piece(channel.column, channel.variable, channel.unit, rows, values, sensors, codes)
     if rows is not None:
         piece.values, piece.codes = values.gather(rows), None if codes is None else codes[rows]
-    if piece.values.null_count() == len(piece.values):
-        return None
     if part.sheet.sparse and piece.values.has_nulls():
         given = part.sheet.frame[channel.column].is_not_null().to_numpy()
         _narrow(piece, given if rows is None else given[rows])
-    if piece.codes is not None and piece.values.has_nulls():
-        reporting = np.zeros(len(sensors), bool)
+    return piece
+
+
+def _drop_empty_series(piece: Piece) -> None:
+    """Leave out the rows of the sensors that have no value in a piece."""
+    if piece.values.null_count() == len(piece.values):
+        piece.values = piece.values.clear()
+    elif piece.codes is not None and piece.values.has_nulls():
+        reporting = np.zeros(len(piece.sensors), bool)
         reporting[piece.codes[piece.values.is_not_null().to_numpy()]] = True
         if not reporting.all() and not (kept := reporting[piece.codes]).all():
             _narrow(piece, kept)
-    return piece
 
 
 def _without_events(part: Part, usable: Bools | None, values: list[pl.Series]) -> Bools | None:
@@ -245,7 +248,10 @@ def tidy(sheet: Sheet, options: ReadOptions, known: Collection[str] = ()) -> Par
     for channel, values in zip(layout.channels, columns, strict=True):
         before = len(part.pieces)
         for variable, unit, rows in groups:
-            if piece := _piece(part, channel, values, rows):
+            piece = _piece(part, channel, values, rows)
+            if not options.keep_empty:
+                _drop_empty_series(piece)
+            if len(piece.values):
                 if variable is not None:
                     several = len(layout.channels) > 1
                     piece.variable = f"{variable} {channel.variable}" if several else variable
