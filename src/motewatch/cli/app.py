@@ -19,7 +19,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for _module in iter_modules(commands.__path__):
-    app.command(_module.name)(import_module(f"{commands.__name__}.{_module.name}").command)
+    _command = import_module(f"{commands.__name__}.{_module.name}").command
+    # Left to itself, the list of commands cuts each summary short.
+    app.command(_module.name, short_help=(_command.__doc__ or "").partition("\n")[0])(_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Files = Annotated[
     list[Path],
-    typer.Argument(metavar="FILE...", help="Files of readings, a folder, or a quoted pattern."),
+    typer.Argument(metavar="FILE", help="Files of readings, a folder, or a quoted pattern."),
 ]
 Sensors = Annotated[
     Path | None,

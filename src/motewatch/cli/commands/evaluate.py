@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def command(
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE...", help="Readings to scan, or the folder of a saved scan."),
+        typer.Argument(metavar="FILE", help="Readings to scan, or the folder of a saved scan."),
     ],
     labels: Annotated[
         Path | None,

@@ -7,8 +7,12 @@ import typer
 
 
 def command(
-    store: Annotated[Path, typer.Argument(help="The folder that `watch --store` uses.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the results.")],
+    store: Annotated[
+        Path, typer.Argument(metavar="STORE", help="The folder given to watch --store.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the results.")] = Path(
+        "motewatch-export"
+    ),
     since: Annotated[
         str | None,
         typer.Option(metavar="TIME", help="Only readings from this time on, such as 2026-03-01."),

@@ -14,7 +14,7 @@ def command(
     sources: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[mqtt://HOST/TOPIC]...",
+            metavar="mqtt://HOST/TOPIC",
             help="Topics on one broker; mqtts:// uses TLS. With none, readings come by HTTP only.",
             show_default=False,
         ),
