@@ -5,16 +5,12 @@ value, then ``|t - s| <= relative * s + absolute``, where ``absolute`` depends o
 docs/neighbors.md derives the bound.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
-from threading import Lock
-from typing import Any
 
 import numpy as np
 
 from motewatch.core.arrays import Floats, Ints
+from motewatch.core.blas import serial_blas
 from motewatch.core.kernel import kernel
 from motewatch.core.threads import thread_map
 from motewatch.neighbors.metrics import MANHATTAN
@@ -22,7 +18,6 @@ from motewatch.neighbors.tuning import TUNING
 
 UNDERFLOW = 1e-300  # More than float64 can lose when squares underflow.
 CELLS_PER_TASK = 2**18
-_blas_lock = Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +51,7 @@ class Projection:
         if self.rotation is None or len(rows) == 1:
             thread_map(place, range(0, len(rows), step))
         else:
-            with _serial_blas():
+            with serial_blas():
                 thread_map(place, range(0, len(rows), step))
         return points, norms
 
@@ -116,27 +111,13 @@ def _principal_axes(offsets: Floats) -> Floats | None:
     lengths = np.linalg.norm(offsets, axis=1)
     usual = offsets[lengths <= np.quantile(lengths, 0.95)]  # Far rows must not pick the axes.
     usual -= usual.mean(axis=0)
-    with _serial_blas():
+    with serial_blas():
         scatter = usual.T @ usual
         along = np.square(scatter.diagonal()).sum()
         by_chance = (scatter.trace() ** 2 - along) / len(usual)
         if np.square(scatter).sum() - along - by_chance <= TUNING.rotate_above * along:
             return None
         return np.ascontiguousarray(np.linalg.eigh(scatter)[1][:, ::-1])
-
-
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-@contextmanager
-def _serial_blas() -> Iterator[None]:
-    """Keep BLAS to the calling thread. The setting is global, so callers take turns."""
-    with _blas_lock, _thread_pools().limit(limits=1, user_api="blas"):
-        yield
 
 
 @kernel
