@@ -158,3 +158,17 @@ def test_the_report_draws_each_top_row(tmp_path, open_page):  # noqa: F811
     page = open_page(ranking.save(tmp_path), viewport={"width": 1360, "height": 1600})
     page.wait_for_function("document.querySelectorAll('article .plot-container').length === 4")
     assert names[0] in page.locator(".xtitle").all_text_contents()
+
+
+@pytest.mark.parametrize("cell", [[1], b"\xff"])
+def test_a_column_that_cannot_be_shown_is_neither_label_nor_class(cell):
+    table = pumps().with_columns(odd=pl.Series([cell] * 400))
+    assert motewatch.rank(table, top=1).rows["label"].count() == 0
+    with pytest.raises(InputError, match="'odd' holds"):
+        motewatch.rank(table, class_column="odd")
+
+
+def test_it_says_when_patterns_were_not_sought(monkeypatch):
+    assert not motewatch.rank(pumps(), top=1).notes
+    monkeypatch.setattr("motewatch.explain.search._EXACT_SEARCH_WORK", 0)
+    assert "were not sought" in motewatch.rank(pumps(), top=1).notes[0]

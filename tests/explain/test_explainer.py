@@ -202,3 +202,11 @@ def test_patterns_are_ranked_by_size_and_deviation():
 @pytest.mark.parametrize("columns", [1, 2, 6])
 def test_uniform_noise_has_no_patterns(columns):
     assert find_patterns(np.random.default_rng(0).uniform(size=(2000, columns))) == []
+
+
+def test_a_clump_too_large_for_lof_is_explained_by_its_far_column():
+    X = noise(5000, 3)
+    X[:40, 1] = 120
+    found = Explainer(top=3).fit(X).explanations_
+    assert all(each.row < 40 and each.columns == (1,) for each in found)
+    assert "standard deviations above the median" in found[0].sentence()

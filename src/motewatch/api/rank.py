@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from motewatch.api.rank_columns import Measurements, find_column, measurements
+from motewatch.api.rank_columns import Measurements, as_text, find_column, measurements
 from motewatch.core.cluster import open_cluster
 from motewatch.core.errors import InputError
 from motewatch.core.output import staged, write_csv
@@ -155,7 +155,7 @@ def rank(
         raise InputError(f"ranking needs at least {_LEAST_ROWS} rows, not {frame.height}")
     ignore = [ignore] if isinstance(ignore, str) else list(ignore)
     if class_column is not None:
-        classes = frame[find_column(frame, class_column)].cast(pl.String)
+        classes = as_text(frame[find_column(frame, class_column)])
         ignore.append(classes.name)
         notes.append(_class_note(classes))
     used = measurements(frame, ignore, [keep] if isinstance(keep, str) else keep)
@@ -177,7 +177,7 @@ def _class_note(classes: pl.Series) -> str:
     return f"Rows are judged within their {classes.name}.{pooled if few else ''}"
 
 
-def _as_text(labels: pl.Series) -> pl.Series:
+def _spell_times(labels: pl.Series) -> pl.Series:
     if isinstance(labels.dtype, pl.Datetime):
         return labels.dt.to_string("%F %T%.f%:z" if labels.dtype.time_zone else "%F %T%.f")
     return labels
@@ -194,8 +194,11 @@ def rank_measurements(
             f"The {explainer.n_subspaces_:,} most promising sets of up to {explainer.max_size} "
             f"{wording.columns} were searched, not all of them."
         )
+    if not explainer.patterns_sought_:
+        why = "the table is too large" if explainer.n_subspaces_ else "--top is 0"
+        notes.append(f"Patterns (tight groups of odd {wording.row}s) were not sought: {why}.")
     order = highest(explainer.outlier_scores_, len(table.values))
-    label = pl.lit(None) if table.label is None else _as_text(table.label.gather(order))
+    label = pl.lit(None) if table.label is None else _spell_times(table.label.gather(order))
     scores = pl.DataFrame(
         {
             "row": order,

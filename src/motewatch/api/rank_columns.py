@@ -15,6 +15,7 @@ from motewatch.core.errors import InputError
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(index|idx|row|serial|no\.?|#)$)|[a-z]I[dD]$")
 _LEAST_COUNTER_ROWS = 10
 _MOST_NAMED = 12
+_INFINITE = 1e300  # Some programs write the largest float for infinity, and its gaps overflow.
 _TEXT, _TIME, _ID = "text", "dates or times", "ids or row numbers"
 
 
@@ -55,13 +56,26 @@ def _numbers(column: pl.Series) -> Floats:
     return column.cast(pl.Float64).to_numpy()
 
 
+def _is_printable(column: pl.Series) -> bool:
+    return not (column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration))
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """A column of ids or classes as text. Whole numbers with a gap arrive from pandas as floats."""
+    if not _is_printable(column):
+        raise InputError(f"the column {column.name!r} holds {column.dtype}, not names or numbers")
+    if column.dtype.is_float() and (column.fill_nan(None).drop_nulls() % 1 == 0).all():
+        column = column.fill_nan(None).cast(pl.Int64, strict=False)
+    return column.cast(pl.String)
+
+
 def _why_unusable(column: pl.Series) -> str | None:
     if column.null_count() == len(column):
         return "empty"
     if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Duration)):
         return _TIME if column.dtype.is_temporal() else _TEXT
     values = _numbers(column)
-    values = values[np.isfinite(values)]
+    values = values[np.abs(values) < _INFINITE]
     if not len(values):
         return "empty"
     if values.min() == values.max():
@@ -91,7 +105,7 @@ def measurements(
     values = np.empty((frame.height, len(names)), order="F")
     for j, name in enumerate(names):
         values[:, j] = _numbers(frame[name])
-    if (infinite := np.isinf(values)).any():
+    if (infinite := np.abs(values) >= _INFINITE).any():
         where = named([names[j] for j in np.flatnonzero(infinite.any(axis=0))])
         notes.append(f"Infinite cells taken as missing: {infinite.sum():,}, in {where}.")
         values[infinite] = np.nan
@@ -101,6 +115,6 @@ def measurements(
             "Those rows are judged on the cells they have."
         )
     labels = (frame[name] for reason in (_ID, _TIME, _TEXT) for name in reasons.get(reason, []))
-    plain = [each for each in labels if not each.dtype.is_nested() and each.dtype != pl.Object]
+    plain = list(filter(_is_printable, labels))
     label = max(plain, key=pl.Series.n_unique, default=None)
     return Measurements(names, values, label, notes)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from motewatch.api.rank_columns import Measurements, find_column, measurements, named
+from motewatch.api.rank_columns import Measurements, as_text, find_column, measurements, named
 from motewatch.core.arrays import Floats
 from motewatch.core.errors import InputError
 from motewatch.readings import ReadOptions, Table, read_table
@@ -49,13 +49,6 @@ def _pair(frame: pl.DataFrame, pairs: Iterable[tuple[str, str]]) -> list[str]:
     return next((pair for pair in found if len(pair) == 2), [])
 
 
-def _as_ids(column: pl.Series) -> pl.Series:
-    """Ids as text. A column of whole numbers with a gap arrives from pandas as floats."""
-    if column.dtype.is_float() and (column.fill_nan(None).drop_nulls() % 1 == 0).all():
-        column = column.fill_nan(None).cast(pl.Int64, strict=False)
-    return column.cast(pl.String)
-
-
 def _snapshot_column(frame: pl.DataFrame) -> str | None:
     """A column so named; or a time whose values each hold several links, which recur."""
     name = _first(frame, _SNAPSHOT_NAMES)
@@ -73,7 +66,7 @@ def read_link_table(source: Any, options: ReadOptions | None) -> Table:
     names = table.frame.columns
     if not table.paths or len(names) < 2 or (options and options.columns):
         return table
-    ends = [_as_ids(table.frame[name]) for name in names[:2]]
+    ends = [as_text(table.frame[name]) for name in names[:2]]
     if not any(name.isdecimal() or name in end for name in names[:2] for end in ends):
         return table
     links = {
@@ -92,7 +85,7 @@ def read_links(frame: pl.DataFrame, snapshot: str | None) -> tuple[pl.DataFrame,
     if len(ends) < 2:
         raise InputError("links need two columns of node names, such as source and target")
     notes = [f"Links join {ends[0]} and {ends[1]}, and have no direction."]
-    links = pl.DataFrame({"a": _as_ids(frame[ends[0]]), "b": _as_ids(frame[ends[1]])})
+    links = pl.DataFrame({"a": as_text(frame[ends[0]]), "b": as_text(frame[ends[1]])})
     unused = rest.drop(ends)
     if snapshot is not None:
         links = links.with_columns(snapshot=frame[snapshot])
@@ -120,7 +113,7 @@ def read_nodes(frame: pl.DataFrame | None, links: pl.DataFrame) -> Nodes:
     if frame is None:
         return Nodes(linked, [], np.empty((len(linked), 0)), None, [])
     key = _first(frame, _NODE_NAMES) or frame.columns[0]
-    frame = frame.with_columns(_as_ids(frame[key])).drop_nulls(key)
+    frame = frame.with_columns(as_text(frame[key])).drop_nulls(key)
     if len(repeated := frame[key].filter(frame[key].is_duplicated())):
         raise InputError(f"node {repeated[0]!r} has several rows in the node table; keep one")
     unlisted = linked.filter(~linked.is_in(frame[key].implode()))

@@ -30,7 +30,7 @@ def staged(folder: str | os.PathLike[str], inputs: tuple[Path, ...] = ()) -> Ite
                 raise InputError(f"{final}: a folder is in the way of this output file")
             if final.exists() and any(path.exists() and final.samefile(path) for path in inputs):
                 raise InputError(
-                    f"{final}: the output would replace this input; pick another --out"
+                    f"{final}: the output would replace this input; write it elsewhere"
                 )
             with written.open("rb+") as file:
                 os.fsync(file.fileno())

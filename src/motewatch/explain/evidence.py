@@ -15,7 +15,7 @@ from motewatch.explain.explanation import Explanation
 from motewatch.explain.gaps import fill_gaps
 from motewatch.explain.screen import Columns
 from motewatch.explain.search import Population
-from motewatch.explain.subspace import OUTLYING_STRENGTH, SubspaceModel, soften
+from motewatch.explain.subspace import FAR_OUT, OUTLYING_STRENGTH, SubspaceModel, soften
 
 _NEARBY_ROWS = 2000  # A row's LOF depends only on its neighbours' neighbours' neighbours.
 _RANGES = 5
@@ -98,15 +98,21 @@ class Suspect:
                 return smaller[0]
         return found[0]
 
+    def far_view(self) -> _View | None:
+        """The column in which the row is far out, as it can be in a clump too large for LOF."""
+        gaps = np.nan_to_num(np.abs(self.row))
+        return self.view((int(gaps.argmax()),)) if gaps.max() > FAR_OUT else None
+
     def explanation(self, view: _View | None) -> Explanation:
         """The evidence in ``view``, and what else is odd once its columns are blanked."""
-        if view is None:
+        isolated = view is not None
+        if (view := view or self.far_view()) is None:
             return Explanation(self.number)
         population, point = self.population, view.nearby[0]
         rest = Suspect(self.number, self.values, population, self.own, [])
         rest.row[list(view.columns)] = np.nan
         others: list[Columns] = []
-        least = min(_COMPARABLE * view.strength, OUTLYING_STRENGTH)
+        least = min(_COMPARABLE * view.strength if isolated else np.inf, OUTLYING_STRENGTH)
         while len(others) < _MOST_OTHERS and (more := rest.smallest_view(least)):
             others.append(more.columns)
             rest.row[list(more.columns)] = np.nan
@@ -121,7 +127,8 @@ class Suspect:
             parzen=float(Parzen(population.k).fit(view.nearby).outlier_scores_[0]),
             sparsity=_cube_sparsity(points, point),
             extreme=tuple(((point >= high).astype(int) - (point <= low)).tolist()),
-            copies=view.copies,
+            copies=view.copies if isolated else None,
+            deviations=None if isolated else float(point[0]),
             others=tuple(others),
             odd_elsewhere=bool(remaining > population.detector.threshold_),
         )

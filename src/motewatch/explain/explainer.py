@@ -48,6 +48,7 @@ class Explainer(BaseEstimator):  # type: ignore[misc]
     explanations_ : an `Explanation` for each top row, oddest first.
     subspaces_ : the ranked `Subspace` list that explains them.
     patterns_ : as `find_patterns`; not sought if rows squared times columns exceeds 5e10.
+    patterns_sought_ : whether they were sought, in every class.
     exhaustive_ : whether every subspace was searched.
     n_subspaces_ : how many were.
 
@@ -132,6 +133,7 @@ class Explainer(BaseEstimator):  # type: ignore[misc]
         self.explanations_ = explain_all([suspect(row) for row in top])
         self.subspaces_ = rank_subspaces(self.explanations_)
         self.patterns_.sort(key=lambda each: -each.score)
+        self.patterns_sought_ = all(each.patterns_sought for each in self._populations.values())
         self.exhaustive_ = all(each.exhaustive for each in self._populations.values())
         self.n_subspaces_ = max(len(p.strongest.subspaces) for p in self._populations.values())
         return self

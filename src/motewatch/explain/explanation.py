@@ -20,6 +20,8 @@ class Explanation:
     sparsity : the sparsity coefficient of its cube there; below -3 is a nearly empty cube.
     extreme : for each of the columns, 1 or -1 if it is in the top or bottom 0.1%, otherwise 0.
     copies : where the values are rare codes and not distant ones, how many rows have them.
+    deviations : where it is far out in one column but not alone there, how many standard
+        deviations above the median it lies; negative if below.
     others : further subspaces, of other columns, in which it stands out nearly as much.
     odd_elsewhere : whether it would be an outlier even with ordinary values in all of those.
     """
@@ -32,6 +34,7 @@ class Explanation:
     sparsity: float | None = None
     extreme: tuple[int, ...] = ()
     copies: int | None = None
+    deviations: float | None = None
     others: tuple[Columns, ...] = ()
     odd_elsewhere: bool = False
 
@@ -47,7 +50,13 @@ class Explanation:
 
         pairs = zip(self.columns, self.values, strict=True)
         cells = _listed([f"{name(column)} = {value:.6g}" for column, value in pairs])
-        if self.copies is not None:
+        if self.deviations is not None:
+            side = "above" if self.deviations > 0 else "below"
+            claim = (
+                f"{cells} is {abs(self.deviations):,.0f} standard deviations {side} the median, "
+                f"with other {noun}s like it."
+            )
+        elif self.copies is not None:
             holders = "No other" if self.copies == 1 else f"Only {self.copies - 1} other"
             claim = f"{holders} {noun}{'s have' if self.copies > 2 else ' has'} {cells}."
         else:

@@ -21,7 +21,7 @@ from motewatch.explain.screen import (
     dependent_subspaces,
     suspected_subspaces,
 )
-from motewatch.explain.subspace import OUTLYING_STRENGTH, SubspaceModel, soften
+from motewatch.explain.subspace import FAR_OUT, OUTLYING_STRENGTH, SubspaceModel, soften
 from motewatch.neighbors import kneighbors
 
 _ROW_BUDGET = 3_000_000  # Rows times subspaces searched.
@@ -103,6 +103,7 @@ class Population:
         ).fit(self._for_detector(self.filled))
         self.weights = self.detector.outlier_scores_
         self.patterns: list[Pattern] = []
+        self.patterns_sought = False
         self.pca: PCAMinor | None = None
         self.strongest = Strongest.of(len(X))
         self.resolutions: dict[Columns, float] = {}
@@ -113,7 +114,8 @@ class Population:
         self._models: dict[Columns, SubspaceModel | None] = {}
 
     def _for_detector(self, filled: Floats) -> Floats:
-        return soften(filled) if self.settings.detector is None else filled
+        # Clumps of far rows hide from LOF, so the full space must keep more of their distance.
+        return soften(filled, FAR_OUT) if self.settings.detector is None else filled
 
     def search(self) -> None:
         """Find each row's strongest subspace among as many as the budget allows."""
@@ -142,6 +144,7 @@ class Population:
         distances, neighbors = kneighbors(self.filled, k, device=self.settings.device)
         self.weights = distances.sum(axis=1)
         self.patterns = patterns_among(distances, neighbors)
+        self.patterns_sought = True
 
     def _choose(self) -> list[Columns]:
         width, budget = self.rows.shape[1], self.settings.max_subspaces

@@ -7,20 +7,21 @@ from motewatch.detectors import LOF
 
 OUTLYING_STRENGTH = 6.0  # Chance seldom gives more than 4.5, in any subspace of Gaussian noise.
 _TAIL = 3.0  # In spreads from the median.
+FAR_OUT = 6.0  # Likewise.
 _FINEST = 0.01  # Of a column's spread.
 
 
-def soften(points: Floats) -> Floats:
+def soften(points: Floats, tail: float = _TAIL) -> Floats:
     """Draw scaled values in the far tails inwards, logarithmically; a lone column stays as it is.
 
     A long tail would otherwise stand out in every set of columns that includes it. This leaves it
     to be judged once, against its own column.
     """
-    far = np.abs(points) > _TAIL
+    far = np.abs(points) > tail
     if points.shape[-1] == 1 or not far.any():
         return points
     softened, values = points.copy(), points[far]
-    softened[far] = np.sign(values) * (_TAIL + np.log1p(np.abs(values) - _TAIL))
+    softened[far] = np.sign(values) * (tail + np.log1p(np.abs(values) - tail))
     return softened
 
 

@@ -43,10 +43,13 @@ def _grid(records: list[dict[str, Any]]) -> None:
 
 
 def _show(summary: dict[str, Any]) -> None:
+    from motewatch.readings.notes import counted
+
     tables, sensors = summary["tables"], summary["sensors"]
     previous = None
     for table in tables[:_SHOWN_TABLES]:
-        _say(f"{table['name']}: {table['format']}, {table['rows']:,} rows; {table['layout']}")
+        rows = counted(table["rows"], "row")
+        _say(f"{table['name']}: {table['format']}, {rows}; {table['layout']}")
         if table["columns"] != previous:
             _grid([{"column": name, "read as": role} for name, role in table["columns"].items()])
         previous = table["columns"]
