@@ -56,15 +56,22 @@ def die_once_after(marker, function, *arguments):
 
 def test_a_worker_killed_in_each_stage_changes_nothing(cluster, alone, tmp_path):
     class Deadly(Executor):
-        def submit(self, function, piece, *rest):
-            if (piece.variable, piece.number) != ("temperature", 1):
-                return executor.submit(function, piece, *rest)
+        def submit(self, function, *arguments):
             marker = tmp_path / function.__name__
-            return executor.submit(die_once_after, marker, function, piece, *rest)
+            if marker in doomed:
+                return executor.submit(function, *arguments)
+            doomed.add(marker)
+            return executor.submit(die_once_after, marker, function, *arguments)
 
+    doomed = set()
     with open_cluster(cluster.scheduler_address) as executor:
         assert_same_output(alone, tmp_path / "out", Deadly())
-    assert {path.name for path in tmp_path.iterdir()} == {"out", "examine_piece", "finish_piece"}
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "out",
+        "spill",
+        "examine_piece",
+        "finish_piece",
+    }
 
 
 def test_a_local_cluster_listens_on_loopback_only(cluster):

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import motewatch
 from motewatch import InputError
-from motewatch.api.archive import is_archive, layout, run, scan_archive, source, spill
+from motewatch.api.archive import census, is_archive, layout, run, scan_archive, source, spill
 from motewatch.cli.commands.scan import command
 from motewatch.diagnosis.schema import FLAGGED
 from motewatch.readings.generate import START, clean_network, generate_network
@@ -108,7 +108,7 @@ def test_a_district_stands_up_to_a_band_of_liars(tmp_path):
 
 
 def test_a_shuffled_long_csv_keeps_every_row(tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "BATCH_READINGS", 9_000)
+    monkeypatch.setattr(census, "BATCH_READINGS", 9_000)
     long = clean_network(6, 20).frame().unpivot(index=["time", "sensor"])
     empty = pl.when(pl.int_range(pl.len()) % 97 > 0).then("value")
     frame = pl.concat([long, long.head(40)]).with_columns(empty)

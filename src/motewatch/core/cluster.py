@@ -1,7 +1,7 @@
 """Run work on a Dask cluster, behind the standard library's `Executor`."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
@@ -72,7 +72,7 @@ def open_cluster(cluster: str | Executor | None) -> Iterator[Executor | None]:
 
 def run_all(
     executor: Executor | None, function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]]
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Yield ``function(*job)`` for each job in order, computed here if there is no executor."""
     if executor is None:
         yield from (function(*job) for job in jobs)

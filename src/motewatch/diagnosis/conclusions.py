@@ -1,21 +1,23 @@
 """From the findings on every variable to incidents, and each reading's final flag."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 
 import numpy as np
 import polars as pl
 
-from motewatch.core.arrays import Floats, Ints
+from motewatch.core.arrays import Array, Floats, Ints
 from motewatch.diagnosis import incidents as make
+from motewatch.diagnosis.aggregates import aggregate_series
 from motewatch.diagnosis.companions import settle_disputes
 from motewatch.diagnosis.corroboration import DOUBTFUL, Trace, corroborate
-from motewatch.diagnosis.examination import Examination
+from motewatch.diagnosis.examination import Account, Marking
 from motewatch.diagnosis.findings import Finding
 from motewatch.diagnosis.groups import event_groups, liar_groups
 from motewatch.diagnosis.incidents import Incident
-from motewatch.diagnosis.schema import KINDS, Flag
+from motewatch.diagnosis.quantity import Quantity
+from motewatch.diagnosis.schema import KINDS, Flag, verdict_columns
 from motewatch.diagnosis.sentences import Narrator
 from motewatch.diagnosis.verdicts import Mark
 
@@ -73,18 +75,16 @@ def _unlike_an_event(group: list[Finding], narrator: Narrator) -> str:
 
 
 def conclude(
-    examinations: list[Examination], units: dict[str, str], time: pl.Datetime
+    accounts: Sequence[Account], units: dict[str, str], time: pl.Datetime
 ) -> list[Incident]:
     """Every incident of a scan, worst first and numbered from 1."""
-    traces = {each.variable: each.trace for each in examinations if each.trace}
-    if any(finding.companion for each in examinations for finding in each.homes):
-        settle_disputes({each.variable: _by_sensor(each) for each in examinations})
+    traces = {each.variable: each.trace for each in accounts if each.trace}
+    if any(finding.companion for each in accounts for finding in each.homes):
+        settle_disputes({each.variable: _by_sensor(each) for each in accounts})
     groups, incidents, dropouts = count(1), [], []
-    for each in examinations:
+    for each in accounts:
         unit = units.get(each.variable, "")
-        narrator = Narrator(
-            each.variable, each.series.sensors, unit, each.quantity, time, each.heard
-        )
+        narrator = Narrator(each.variable, each.sensors, unit, each.quantity, time, each.heard)
         incidents += explain(
             each.findings,
             each.near,
@@ -95,7 +95,7 @@ def conclude(
         )
         dropouts += [make.dropout(silence, narrator) for silence in each.silences]
         for pair in each.twins:
-            start = max(each.series.seconds[each.series.starts[sensor]] for sensor in pair)
+            start = max(each.began[sensor] for sensor in pair)
             end = min(each.heard[sensor] for sensor in pair)
             incidents.append(make.shared_feed(pair, narrator.ticks(start), end, narrator))
     incidents += make.merge_dropouts(dropouts)
@@ -107,30 +107,34 @@ def conclude(
     return incidents
 
 
-def _by_sensor(examination: Examination) -> dict[str, list[Finding]]:
+def _by_sensor(account: Account) -> dict[str, list[Finding]]:
     findings = defaultdict(list)
-    for finding in examination.findings:
-        findings[examination.series.sensors[finding.sensor]].append(finding)
+    for finding in account.findings:
+        findings[account.sensors[finding.sensor]].append(finding)
     return findings
 
 
-def _doubtful(examination: Examination) -> dict[str, float]:
+def _doubtful(account: Account) -> dict[str, float]:
     """The sensors that were often wrong, with the time at which that began."""
-    series, faults = examination.series, defaultdict(list)
-    for finding in examination.findings:
-        if make.is_convincing(finding, examination.quantity) and finding.chance("event") < 0.12:
+    faults = defaultdict(list)
+    for finding in account.findings:
+        if make.is_convincing(finding, account.quantity) and finding.chance("event") < 0.12:
             faults[finding.sensor].append(finding)
     return {
-        series.sensors[sensor]: max(own, key=lambda each: each.count).seconds
+        account.sensors[sensor]: max(own, key=lambda each: each.count).seconds
         for sensor, own in faults.items()
-        if sum(each.count for each in own) > DOUBTFUL * series.counts[sensor]
+        if sum(each.count for each in own) > DOUBTFUL * account.counts[sensor]
     }
 
 
 def outcomes(incidents: list[Incident]) -> tuple[Ints, Ints]:
     """By incident id: the flag of its readings, and its index in `KINDS`. Id 0 is no incident."""
-    flags = np.array([Flag.GOOD, *(each.flag for each in incidents)], np.int8)
-    return flags, np.array([len(KINDS), *(KINDS.index(each.kind) for each in incidents)], np.uint8)
+    ids = [each.id for each in incidents]
+    flags = np.full(max(ids, default=0) + 1, Flag.GOOD, np.int8)
+    kinds = np.full(len(flags), len(KINDS), np.uint8)
+    flags[ids] = [each.flag for each in incidents]
+    kinds[ids] = [KINDS.index(each.kind) for each in incidents]
+    return flags, kinds
 
 
 def settle(marks: Ints, score: Floats, marked: Ints, flags: Ints) -> Ints:
@@ -139,3 +143,104 @@ def settle(marks: Ints, score: Floats, marked: Ints, flags: Ints) -> Ints:
     settled[marked] = flags
     score[marked] = np.where(flags == Flag.GOOD, score[marked] / 2, np.maximum(score[marked], 0.5))
     return settled
+
+
+def finish(
+    rows: pl.DataFrame, marking: Marking | None, owners: list[int], incidents: list[Incident]
+) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+    """One variable's verdicts, in the order of its rows, and its aggregates.
+
+    ``owners`` has the id of each finding's incident, or 0. ``incidents`` need hold no others but
+    the dropouts.
+    """
+    flag_of, kind_of = outcomes(incidents)
+    expected: Array
+    score: Array
+    flags: Array
+    if marking is None:
+        entries = np.full(rows.height, -1)
+        expected = score = np.empty(0)
+        flags, ids, totals = np.empty(0, np.int8), np.empty(0, np.int32), []
+    else:
+        entries = marking.placement.entries.astype(np.intp)
+        expected, score = marking.expected, marking.score
+        ids = np.zeros(len(score), np.int32)
+        ids[marking.marked] = own = np.array(owners, np.int32)[marking.numbers]
+        flags = settle(marking.marks, score, marking.marked, flag_of[own])
+        totals = [
+            aggregate_series(
+                marking.variable,
+                marking.series,
+                marking.timeline,
+                expected,
+                flags >= Flag.SUSPECT,
+                marking.quantity,
+                rows.schema["time"],
+            )
+        ]
+
+    empty = np.flatnonzero(entries < 0)
+
+    def by_row(column: Array, missing: float) -> Array:
+        found = column.take(entries) if len(column) else np.empty(len(entries), column.dtype)
+        found[empty] = missing
+        return found
+
+    row_ids = by_row(ids, 0)
+    _add_dropouts(rows, empty, incidents, row_ids)
+    columns = verdict_columns(
+        by_row(expected, np.nan),
+        by_row(score, np.nan).astype(np.float64),
+        by_row(flags, Flag.MISSING),
+        kind_of[row_ids],
+        row_ids,
+    )
+    verdicts = rows.select("time", "sensor", "variable", "value").with_columns(**columns)
+    return verdicts, totals
+
+
+def _add_dropouts(rows: pl.DataFrame, empty: Ints, incidents: list[Incident], ids: Ints) -> None:
+    """Give the empty cells within a dropout that incident's id."""
+    variable = rows["variable"].first()
+    gaps = [
+        (sensor, each.start, each.end, each.id)
+        for each in incidents
+        if len(empty) and each.silences(str(variable))
+        for sensor in each.sensors
+    ]
+    if not gaps:
+        return
+    spans = pl.DataFrame(gaps, ["sensor", "time", "end", "id"], orient="row")
+    cells = rows[empty].select("sensor", pl.col("time").to_physical(), row=empty).sort("time")
+    inside = cells.join_asof(
+        spans.cast({"sensor": rows.schema["sensor"]}).sort("time"),
+        on="time",
+        by="sensor",
+        check_sortedness=False,
+    ).filter(pl.col("time") <= pl.col("end"))
+    ids[inside["row"].to_numpy()] = inside["id"].to_numpy()
+
+
+def oddities(marking: Marking) -> Counter[str]:
+    """How many readings were ``repeats``, ``conflicts`` and ``unchecked``."""
+    return Counter(
+        repeats=marking.placement.repeats,
+        conflicts=marking.placement.conflicts,
+        unchecked=int(np.count_nonzero(np.isnan(marking.score))),
+    )
+
+
+def notes_on(variable: str, quantity: Quantity, odd: Counter[str]) -> list[str]:
+    """What was assumed of a variable, and its `oddities`."""
+    repeats, conflicts, unchecked = odd["repeats"], odd["conflicts"], odd["unchecked"]
+    kinds = {"angle": "an angle in degrees", "counter": "a counter", "state": "an on/off state"}
+    notes = {
+        f"{variable} was treated as {kinds.get(quantity.kind)}.": quantity.kind in kinds,
+        f"{variable} seems to be sent only when it changes.": quantity.on_change,
+        f"Duplicate {variable} readings, given their original's verdict: {repeats:,}.": repeats,
+        f"Conflicting {variable} readings, which repeat a sensor's time with another value and "
+        f"were each checked: {conflicts:,}.": conflicts,
+    }
+    reason = "too little history, no change to go by, or a date far from all the others"
+    notes[f"Unchecked {variable} readings (flag 2), for {reason}: {unchecked:,}."] = unchecked
+    return [note for note, applies in notes.items() if applies]

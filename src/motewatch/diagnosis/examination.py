@@ -1,7 +1,7 @@
 """One variable's whole record, examined: from its readings to its findings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -28,34 +28,54 @@ from motewatch.readings.grid import Timeline, lay_timeline
 from motewatch.readings.series import HOUR, Placement, Series, positions_of
 
 
-@dataclass
-class Examination:
-    """``marks``, ``score`` and ``expected`` are per entry.
+@dataclass(kw_only=True)
+class Account:
+    """What was found in a variable, without its readings: all that incidents are drawn from.
 
-    Entry ``marked[i]`` belongs to the finding ``homes[numbers[i]]``. ``twins`` share a feed.
+    By sensor, ``counts`` are its readings, ``began`` the seconds of its first and ``heard`` the
+    ticks of its last. ``twins`` share a feed.
     """
 
     variable: str
-    series: Series
-    placement: Placement
-    timeline: Timeline
     quantity: Quantity
+    sensors: list[str]
+    counts: Ints
+    began: Floats
+    heard: list[int]
     near: Ints
-    marks: Ints
-    score: Floats
-    expected: Floats
-    marked: Ints
-    numbers: Ints
     homes: list[Finding]
     trace: Trace | None
-    heard: list[int]
-    silences: list[Silence] = field(default_factory=list)
-    twins: list[tuple[int, ...]] = field(default_factory=list)
+    silences: list[Silence]
+    twins: list[tuple[int, ...]]
 
     @property
     def findings(self) -> list[Finding]:
         """Each finding once."""
         return list(dict.fromkeys(self.homes))
+
+
+@dataclass(kw_only=True)
+class Marking:
+    """A variable's entries with their ``marks``, ``score`` and ``expected`` value.
+
+    Entry ``marked[i]`` belongs to finding number ``numbers[i]``.
+    """
+
+    variable: str
+    quantity: Quantity
+    series: Series
+    placement: Placement
+    timeline: Timeline
+    marks: Ints
+    score: Floats
+    expected: Floats
+    marked: Ints
+    numbers: Ints
+
+
+@dataclass(kw_only=True)
+class Examination(Account, Marking):
+    """Both together. The ``numbers`` index the ``homes``."""
 
 
 def examine(
@@ -123,22 +143,25 @@ def examine(
         undo_shifts(series, homes, marked, numbers, expected)
     waits = patience(series, quantity.on_change)
     return Examination(
-        variable,
-        series,
-        placement,
-        timeline,
-        quantity,
-        model.near,
-        verdicts.marks,
-        verdicts.score,
-        expected,
-        marked,
-        numbers,
-        homes,
-        GridTrace.of(series.sensors, timeline.seconds, unaided.context) if others else None,
-        ticks(series.starts[1:] - 1).tolist(),
-        find_silences(series, waits, dated, timeline.seconds[~stray][-1]),
-        [] if feeds is None else _twins(feeds),
+        variable=variable,
+        quantity=quantity,
+        series=series,
+        placement=placement,
+        timeline=timeline,
+        marks=verdicts.marks,
+        score=verdicts.score,
+        expected=expected,
+        marked=marked,
+        numbers=numbers,
+        sensors=series.sensors,
+        counts=series.counts,
+        began=series.seconds[series.starts[:-1]],
+        heard=ticks(series.starts[1:] - 1).tolist(),
+        near=model.near,
+        homes=homes,
+        trace=GridTrace.of(series.sensors, timeline.seconds, unaided.context) if others else None,
+        silences=find_silences(series, waits, dated, timeline.seconds[~stray][-1]),
+        twins=[] if feeds is None else _twins(feeds),
     )
 
 

@@ -1,16 +1,15 @@
 """The second stage of a piece: its verdicts and aggregates, once the incidents are known."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
-from types import SimpleNamespace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from motewatch.api.archive.joining import sparse_examination
 from motewatch.api.archive.spill import Piece, read_frame, write_frame
-from motewatch.api.scan import finish, oddities
 from motewatch.core.arrays import Ints
+from motewatch.diagnosis.conclusions import finish, oddities
+from motewatch.diagnosis.examination import Marking
 from motewatch.diagnosis.incidents import Incident
 from motewatch.diagnosis.quantity import Quantity
 from motewatch.diagnosis.schema import FLAGGED, KINDS, readings_schema
@@ -44,13 +43,12 @@ def finish_piece(
     if rows.is_empty():
         return None
     series, placement = to_series(rows)
-    places = {0: 0} | {each.id: place for place, each in enumerate(incidents, 1)}
-    examined, odd = None, Counter[str]()
+    marking, odd = None, Counter[str]()
     if series.sensors:
         stored = read_frame(piece.folder / "marks")[placement.rows]
         numbers = stored["finding"].to_numpy()
         marked = np.flatnonzero(numbers >= 0)
-        examined = sparse_examination(
+        marking = Marking(
             variable=piece.variable,
             series=series,
             placement=placement,
@@ -61,15 +59,10 @@ def finish_piece(
             expected=stored["expected"].to_numpy(writable=True),
             marked=marked,
             numbers=numbers[marked],
-            homes=[SimpleNamespace(incident=places[each]) for each in ids],
         )
-        odd = oddities(examined)
-    renumbered = [replace(each, id=places[each.id]) for each in incidents]
-    verdicts, aggregates = finish(rows, examined, renumbered)
-    verdicts = verdicts.with_columns(
-        pl.col("kind").cast(pl.Enum(KINDS)),
-        incident=pl.Series(list(places), dtype=pl.Int32).gather(verdicts["incident"]),
-    )
+        odd = oddities(marking)
+    verdicts, aggregates = finish(rows, marking, ids, incidents)
+    verdicts = verdicts.cast({"kind": pl.Enum(KINDS)})
     _store(piece, "verdicts", verdicts, blocks)
     for totals in aggregates:
         _store(

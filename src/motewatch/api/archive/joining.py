@@ -1,8 +1,6 @@
-"""Join the outlines of a variable's pieces into one examination of its whole record."""
+"""Join the outlines of a variable's pieces into one account of its whole record."""
 
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,33 +8,13 @@ import polars as pl
 from motewatch.api.archive.examining import Outline
 from motewatch.api.archive.spill import Piece
 from motewatch.api.archive.traces import DiskTrace
-from motewatch.core.arrays import Ints
 from motewatch.diagnosis.dropouts import find_silences
-from motewatch.diagnosis.examination import Examination
+from motewatch.diagnosis.examination import Account
 from motewatch.diagnosis.findings import Finding, join
 from motewatch.readings.series import Series
 
 
-@dataclass(frozen=True)
-class _Skeleton(Series):
-    """Only the ends of each run of readings, but the whole record's counts."""
-
-    totals: Ints = field(kw_only=True)
-
-    @property
-    def counts(self) -> Ints:
-        return self.totals
-
-
-def sparse_examination(**known: Any) -> Examination:
-    """An examination with only the fields that one stage reads."""
-    unset: dict[str, Any] = dict.fromkeys(Examination.__dataclass_fields__)
-    return Examination(**(unset | known))
-
-
-def join_outlines(
-    piece: Piece, outlines: list[Outline]
-) -> tuple[Examination, dict[Finding, Finding]]:
+def join_outlines(piece: Piece, outlines: list[Outline]) -> tuple[Account, dict[Finding, Finding]]:
     """What `conclude` needs of the variable of ``piece``, and where each finding has ended up."""
     runs = pl.concat(each.runs for each in outlines).sort("sensor", "block", "start")
     sensors = runs.group_by("sensor", maintain_order=True).agg(
@@ -50,13 +28,12 @@ def join_outlines(
     # Each run is its start, an undated entry that hides the time within it, and its end.
     seconds = runs.select("start", pl.col("start").alias("within"), "end").to_numpy().ravel()
     dated = (runs["dated"].to_numpy()[:, None] & np.array([True, False, True])).ravel()
-    series = _Skeleton(
+    ends = Series(
         piece.sensors.gather(codes).to_list(),
         np.append(0, 3 * np.cumsum(sensors["len"].to_numpy(), dtype=np.int64)),
         seconds,
         np.zeros(len(seconds)),
         sensors["interval"].to_numpy(),
-        totals=sensors["count"].to_numpy(),
     )
     end = seconds[dated].max() if dated.any() else None
     homes = _join_findings([pair for each in outlines for pair in each.findings], runs)
@@ -67,18 +44,20 @@ def join_outlines(
     twins = {tuple(number[code] for code in feed) for each in outlines for feed in each.twins}
     stored = [each.trace for each in outlines if each.trace]
     kind = Counter(each.quantity.kind for each in outlines).most_common(1)[0][0]
-    examination = sparse_examination(
+    account = Account(
         variable=piece.variable,
-        series=series,
+        sensors=ends.sensors,
+        counts=sensors["count"].to_numpy(),
+        began=seconds[ends.starts[:-1]],
         quantity=next(each.quantity for each in outlines if each.quantity.kind == kind),
         near=np.array([[number[other] for other in near[code]] for code in codes]),
         homes=list(homes.values()),
         trace=DiskTrace(stored, piece.layout, piece.time.time_unit) if stored else None,
         heard=sensors["heard"].to_list(),
-        silences=find_silences(series, sensors["wait"].to_numpy(), dated, end),
+        silences=find_silences(ends, sensors["wait"].to_numpy(), dated, end),
         twins=sorted(twins),
     )
-    return examination, homes
+    return account, homes
 
 
 def _join_findings(found: list[tuple[int, Finding]], runs: pl.DataFrame) -> dict[Finding, Finding]:

@@ -3,7 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,21 +12,22 @@ from typing import Any, TypeVar
 
 import polars as pl
 
+from motewatch.api.archive.census import Census, take_census
 from motewatch.api.archive.examining import Outline, examine_piece
 from motewatch.api.archive.finishing import Totals, finish_piece
 from motewatch.api.archive.joining import join_outlines
 from motewatch.api.archive.layout import lay_out
 from motewatch.api.archive.result import ArchiveResult, Overview
 from motewatch.api.archive.source import Archive, open_archive
-from motewatch.api.archive.spill import Piece, spill
+from motewatch.api.archive.spill import Piece, make_pieces, spill
 from motewatch.api.archive.writing import write_aggregates, write_readings
 from motewatch.api.result import check_outputs
-from motewatch.api.scan import Progress, check_method, notes_on
+from motewatch.api.scan import Progress, check_method
 from motewatch.core.cluster import open_cluster, run_all
 from motewatch.core.errors import InputError
 from motewatch.core.kernel import COMPILING, announcing
 from motewatch.core.output import staged, write_csv
-from motewatch.diagnosis.conclusions import conclude
+from motewatch.diagnosis.conclusions import conclude, notes_on
 from motewatch.diagnosis.findings import Finding
 from motewatch.diagnosis.incidents import Incident, incident_frame
 from motewatch.diagnosis.quantity import Quantity
@@ -82,20 +84,20 @@ def scan_archive(
     compiling = announcing(lambda: report(COMPILING, 0.15))
     with open_cluster(cluster) as executor, compiling:
         report("Reading", 0.0)
-        archive = open_archive(paths, sensors, options, piece_readings // _MOMENTS_A_PIECE | 1)
-        settings.require_known(list(archive.counts))
-        places = positions_of(archive.sensors, archive.positions)
-        layouts = lay_out(archive.counts, archive.moments, places, piece_readings)
+        archive = open_archive(paths, sensors, options)
         with (
             staged(folder, archive.paths) as scratch,
             TemporaryDirectory(prefix=".pieces-", dir=folder, ignore_cleanup_errors=True) as work,
         ):
-            report("Cutting into pieces", 0.05)
-            run = _Run(archive, spill(archive, layouts, Path(work)), executor, report)
+            census = take_census(archive.rows, piece_readings // _MOMENTS_A_PIECE | 1, Path(work))
+            settings.require_known(list(census.counts))
+            positions, notes = archive.place(census.sensors)
+            places = positions_of(census.sensors, positions)
+            layouts = lay_out(census.counts, census.moments, places, piece_readings)
+            pieces = make_pieces(census, layouts, archive.time, Path(work))
+            archive = replace(archive, notes=archive.notes + notes)
+            run = _Run(archive, census, positions, pieces, executor, report)
             overview = run.scan(settings, method, scratch)
-            write_csv(overview.incidents, scratch / "incidents.csv")
-            write_csv(overview.sensors, scratch / "sensors.csv")
-            (scratch / "report.html").write_bytes(overview.html().encode())
     report("Done", 1.0)
     return ArchiveResult(folder, overview)
 
@@ -103,33 +105,53 @@ def scan_archive(
 @dataclass(frozen=True)
 class _Run:
     archive: Archive
+    census: Census
+    positions: pl.DataFrame | None
     pieces: dict[str, list[Piece]]
     executor: Executor | None
     report: Progress
 
     def scan(self, settings: Settings, method: str | None, scratch: Path) -> Overview:
-        """Write the two large frames into ``scratch``, and return the rest."""
+        """Write the results into ``scratch``."""
         archive = self.archive
+        self._spill()
         outlines = self._examine(settings, method)
         self.report("Explaining", 0.7)
-        examinations = []
+        accounts = []
         homes: dict[Finding, Finding] = {}
         for pieces in self.pieces.values():
-            examined, found = join_outlines(
+            account, found = join_outlines(
                 pieces[0], [outlines[p] for p in pieces if p in outlines]
             )
-            examinations.append(examined)
+            accounts.append(account)
             homes |= found
-        incidents = conclude(examinations, archive.units, archive.time)
+        incidents = conclude(accounts, archive.units, archive.time)
         ids = {
             piece: [homes[finding].incident for _, finding in outline.findings]
             for piece, outline in outlines.items()
         }
-        quantities = {each.variable: each.quantity for each in examinations}
+        quantities = {each.variable: each.quantity for each in accounts}
         totals = self._finish(quantities, ids, incidents)
 
         self.report("Writing the results", 0.85)
-        write_readings(self.pieces, archive.time, scratch / "readings.parquet")
+        with ThreadPoolExecutor(1) as beside:
+            path = scratch / "readings.parquet"
+            writing = beside.submit(write_readings, self.pieces, archive.time, path)
+            overview = self._sum_up(quantities, totals, incidents, scratch)
+            write_csv(overview.incidents, scratch / "incidents.csv")
+            write_csv(overview.sensors, scratch / "sensors.csv")
+            (scratch / "report.html").write_bytes(overview.html().encode())
+            writing.result()
+        return overview
+
+    def _sum_up(
+        self,
+        quantities: dict[str, Quantity],
+        totals: dict[Piece, Totals],
+        incidents: list[Incident],
+        scratch: Path,
+    ) -> Overview:
+        archive = self.archive
         aggregates = write_aggregates(
             self.pieces, quantities, archive.time, scratch / "aggregates.parquet"
         )
@@ -148,12 +170,23 @@ class _Run:
             listed,
             rate_tallies(tallies, listed),
             aggregates,
-            archive.positions,
+            self.positions,
             archive.units,
             notes,
             flags=sum((each.flags for each in totals.values()), Counter[int]()),
             paths=archive.files,
         )
+
+    def _spill(self) -> None:
+        census = self.census
+        jobs = [
+            (batch, serial, self.pieces, census.numbers, census.counts)
+            for serial, batch in enumerate(census.batches)
+        ]
+        dealt = self._each("Cutting batch", 0.05, 0.15, spill, jobs)
+        for batch, _ in zip(census.batches, dealt, strict=True):
+            for spent in batch:
+                spent.unlink()
 
     def _examine(self, settings: Settings, method: str | None) -> dict[Piece, Outline]:
         def beside(piece: Piece) -> list[Piece]:
@@ -165,14 +198,15 @@ class _Run:
                 piece,
                 beside(piece),
                 len(self.pieces),
-                self.archive.positions,
+                self.positions,
                 settings.of(name),
                 method,
             )
             for name, pieces in self.pieces.items()
             for piece in pieces
         ]
-        return dict(self._each("Checking", 0.15, 0.7, examine_piece, jobs))
+        outlines = self._each("Checking piece", 0.15, 0.7, examine_piece, jobs)
+        return {job[0]: found for job, found in zip(jobs, outlines, strict=True) if found}
 
     def _finish(
         self,
@@ -180,7 +214,7 @@ class _Run:
         ids: dict[Piece, list[int]],
         incidents: list[Incident],
     ) -> dict[Piece, Totals]:
-        readings = sum(int(counts.sum()) for counts in self.archive.counts.values())
+        readings = sum(int(counts.sum()) for counts in self.census.counts.values())
         stride = 2 * readings // SHOWN_READINGS
         jobs = []
         for name, pieces in self.pieces.items():
@@ -191,8 +225,10 @@ class _Run:
                 bare = [replace(each, findings=[], summary="") for each in told]
                 jobs.append((piece, quantities[name], own, bare, stride))
         totals = {}
-        for piece, finished in self._each("Flagging", 0.72, 0.85, finish_piece, jobs):
-            totals[piece] = finished
+        results = self._each("Flagging piece", 0.72, 0.85, finish_piece, jobs)
+        for (piece, *_), finished in zip(jobs, results, strict=True):
+            if finished:
+                totals[piece] = finished
             for pattern in ("rows-*", "marks", "*.npy"):
                 for spent in piece.folder.glob(pattern):
                     spent.unlink()
@@ -203,13 +239,12 @@ class _Run:
         stage: str,
         start: float,
         stop: float,
-        function: Callable[..., Result | None],
+        function: Callable[..., Result],
         jobs: list[Any],
-    ) -> Iterator[tuple[Piece, Result]]:
-        """Run a stage, and yield the pieces that have something to show for it."""
-        results = run_all(self.executor, function, jobs)
-        for done, (piece, *_) in enumerate(jobs):
-            share = start + (stop - start) * done / len(jobs)
-            self.report(f"{stage} piece {done + 1:,} of {len(jobs):,}", share)
-            if (result := next(results)) is not None:
-                yield piece, result
+    ) -> Iterator[Result]:
+        """Run a stage, and yield each job's result in turn."""
+        with closing(run_all(self.executor, function, jobs)) as results:
+            for done in range(len(jobs)):
+                share = start + (stop - start) * done / len(jobs)
+                self.report(f"{stage} {done + 1:,} of {len(jobs):,}", share)
+                yield next(results)

@@ -1,4 +1,4 @@
-"""Deal an archive's rows out to its pieces, in one pass, and read a piece's rows back."""
+"""Deal an archive's batches out to its pieces, and read a piece's rows back."""
 
 import uuid
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from motewatch.api.archive.census import Batch, Census
 from motewatch.api.archive.layout import Layout
-from motewatch.api.archive.source import Archive, batches
 from motewatch.core.arrays import Bools, Ints
 from motewatch.core.errors import InputError
 from motewatch.core.kernel import kernel
@@ -29,11 +29,7 @@ class Piece:
 
     def rows(self) -> pl.DataFrame:
         """All that the piece sees, as a tidy frame, in the order given."""
-        if not self.folder.is_dir():
-            raise InputError(
-                f"a worker cannot see {self.folder.parent.parent}; the output folder must have "
-                "the same path on every machine"
-            )
+        _require(self.folder)
         empty = pl.DataFrame(schema={"time": pl.Int64, "sensor": pl.UInt32, "value": pl.Float64})
         files = sorted(self.folder.glob("rows-*"))
         rows = pl.concat([empty, *map(read_frame, files)], rechunk=True)
@@ -52,6 +48,14 @@ class Piece:
         blocks = self.layout.blocks(rows["time"].to_physical().to_numpy())
         in_strand = np.arange(len(self.layout.edges) + 1) % self.layout.strands == strand
         return mine[rows["sensor"].to_physical().to_numpy()] & in_strand[blocks], blocks
+
+
+def _require(path: Path) -> None:
+    if not path.exists():
+        raise InputError(
+            f"a worker cannot see {path.parent.parent}; the output folder must have the same "
+            "path on every machine"
+        )
 
 
 @contextmanager
@@ -74,33 +78,52 @@ def read_frame(path: Path) -> pl.DataFrame:
         return pl.read_ipc(file)
 
 
-def spill(archive: Archive, layouts: dict[str, Layout], work: Path) -> dict[str, list[Piece]]:
-    """Write each piece's rows under ``work``; return each variable's pieces."""
-    sensors = pl.Series(archive.sensors, dtype=pl.String)
-    pieces, viewers = {}, {}
+def make_pieces(
+    census: Census, layouts: dict[str, Layout], time: pl.Datetime, work: Path
+) -> dict[str, list[Piece]]:
+    """Each variable's pieces, with an empty folder each under ``work``."""
+    sensors, pieces = pl.Series(census.sensors, dtype=pl.String), {}
     for index, (name, layout) in enumerate(layouts.items()):
         pieces[name] = [
-            Piece(work / f"{index}-{number}", name, layout, number, sensors, archive.time)
+            Piece(work / f"{index}-{number}", name, layout, number, sensors, time)
             for number in range(layout.pieces)
         ]
         for piece in pieces[name]:
             piece.folder.mkdir()
-        viewers[name] = _viewers(layout, archive.counts[name])
-    code = pl.col("sensor").cast(pl.Enum(sensors), strict=False).to_physical().cast(pl.UInt32)
-    coded = archive.rows.with_columns(pl.col("time").to_physical(), code).drop_nulls("sensor")
-    for serial, batch in enumerate(batches(coded)):
-        for name in batch.keys() & layouts.keys():
-            rows, layout = batch[name].rechunk(), layouts[name]
+    return pieces
+
+
+def spill(
+    batch: Batch,
+    serial: int,
+    pieces: dict[str, list[Piece]],
+    numbers: Ints,
+    counts: dict[str, Ints],
+) -> None:
+    """Write a batch's rows into the pieces that see them. The last two are the `Census`'s."""
+    for path, names in batch.items():
+        _require(path)
+        frame = read_frame(path)
+        sensors = numbers[frame["sensor"].to_numpy()]
+        frame = frame.with_columns(sensor=sensors.astype(np.uint32))
+        if (sensors < 0).any():
+            frame, sensors = frame.filter(sensors >= 0), sensors[sensors >= 0]
+        frame, segments = frame.rechunk(), dict[Layout, Ints]()
+        for name, column in zip(names, frame.columns[2:], strict=True):
+            if name not in pieces:
+                continue
+            rows = frame[["time", "sensor"]].with_columns(value=frame[column])
+            layout = pieces[name][0].layout
             cuts, strands = _segments(layout)
-            segments = np.searchsorted(cuts, rows["time"].to_numpy(), side="right")
-            codes = rows["sensor"].to_numpy().astype(np.int64)
+            if layout not in segments:
+                segments[layout] = np.searchsorted(cuts, rows["time"].to_numpy(), side="right")
+            viewers = _viewers(layout, counts[name])
             starts, order = _deal(
-                codes, segments, *viewers[name], strands, layout.strands, layout.pieces
+                sensors, segments[layout], *viewers, strands, layout.strands, layout.pieces
             )
             for number in np.flatnonzero(np.diff(starts)):
                 own = rows[order[starts[number] : starts[number + 1]]]
                 write_frame(own, pieces[name][number].folder / f"rows-{serial:08}")
-    return pieces
 
 
 def _viewers(layout: Layout, counts: Ints) -> tuple[Ints, Ints]:
