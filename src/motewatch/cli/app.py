@@ -9,6 +9,7 @@ import typer
 
 from motewatch.cli import commands
 from motewatch.core.errors import MotewatchError
+from motewatch.core.text import printable
 
 BAD_INPUT = 2
 
@@ -47,6 +48,5 @@ def main() -> None:
     try:
         app(prog_name="motewatch")
     except (MotewatchError, OSError) as error:
-        line = "".join(char if char.isprintable() else " " for char in str(error))
-        typer.echo(f"motewatch: {line}", err=True)
+        typer.echo(f"motewatch: {printable(error)}", err=True)
         sys.exit(BAD_INPUT)

@@ -9,12 +9,14 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from motewatch.core.text import printable
+
 Cell = str | tuple[str, str]
 
 
 def plain(text: object, style: str = "") -> Text:
     """Text that is shown as it is, with a space for each control character."""
-    return Text("".join(char if char.isprintable() else " " for char in str(text)), style)
+    return Text(printable(text), style)
 
 
 def _console() -> Console:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from motewatch.core.text import joined
 from motewatch.explain.screen import Columns
 
 
@@ -49,7 +50,7 @@ class Explanation:
             return f"column {column}" if names is None else names[column]
 
         pairs = zip(self.columns, self.values, strict=True)
-        cells = _listed([f"{name(column)} = {value:.6g}" for column, value in pairs])
+        cells = joined([f"{name(column)} = {value:.6g}" for column, value in pairs])
         if self.deviations is not None:
             side = "above" if self.deviations > 0 else "below"
             claim = (
@@ -70,11 +71,7 @@ class Explanation:
             claim = f"{cells} {verb}: the {noun} is {times} times as isolated as its neighbours."
         places = [" with ".join(map(name, other)) for other in self.others]
         places += [f"many other {columns}"] * self.odd_elsewhere
-        return f"{claim} It is also odd in {_listed(places)}." if places else claim
-
-
-def _listed(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+        return f"{claim} It is also odd in {joined(places)}." if places else claim
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import MQTTProtocolVersion
 
 from motewatch.core.errors import InputError
+from motewatch.core.text import printable
 from motewatch.gateway.broker import KEEPALIVE_SECONDS, Broker
 from motewatch.gateway.store import Store, StoreError, snapshot
 
@@ -28,11 +29,6 @@ Sink = Callable[[Alert], None]
 _TIMEOUT_SECONDS = 10
 _LONGEST_RETRY_SECONDS = 60
 _POLL_SECONDS = 0.25
-
-
-def printable(text: str) -> str:
-    """Text in which nothing can steer a terminal."""
-    return "".join(char if char.isprintable() else " " for char in text)
 
 
 def read_alerts(db: sqlite3.Connection, after: int, limit: int) -> list[Alert]:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import uvicorn
 
 from motewatch.core.errors import InputError, MotewatchError
-from motewatch.gateway.alerts import printable
+from motewatch.core.text import printable
 from motewatch.gateway.service import Gateway
 from motewatch.gateway.settings import Settings
 from motewatch.gateway.web import build_app

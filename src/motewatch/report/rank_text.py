@@ -4,6 +4,8 @@ from pathlib import Path
 
 import polars as pl
 
+from motewatch.core.text import printable
+
 
 def headline(outliers: int, total: int, noun: str) -> str:
     """How many of the rows, snapshots or nodes are outliers."""
@@ -21,4 +23,4 @@ def ranking_text(title: str, top: pl.DataFrame, notes: list[str], report: Path) 
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     listing = ["  ".join([*map(str.rjust, row[:-1], widths), row[-1]]) for row in cells]
     lines = [title, "", *(listing if top.height else []), "", *notes, f"Report: {report}"]
-    return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+    return "\n".join(map(printable, lines))
