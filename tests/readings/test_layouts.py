@@ -174,3 +174,9 @@ def test_a_batch_keeps_a_series_without_values(header, rows, empty):
     found = series(read(table(header, *rows, count=30), keep_empty=True))
     assert found[empty] == [None] * 30
     assert "comment" not in {variable for _, variable in found}
+
+
+def test_a_file_names_the_series_that_it_leaves_out():
+    readings = read(table("time,sensor,temp", "a,1.5", "b,"))
+    assert list(series(readings)) == [("a", "temp")]
+    assert "without values: 'b temp'" in said(readings)

@@ -125,7 +125,7 @@ def _has_short_lines(first: Preview, frame: pl.DataFrame, left_out: str) -> bool
     count = -b"".join(above).count(separator.encode()) - left_out.count(separator)
     for start in range(0, source.size, HEAD_BYTES):
         block = np.frombuffer(source.read(HEAD_BYTES, start=start), np.uint8)
-        count += np.count_nonzero(block == ord(separator))
+        count += int(np.count_nonzero(block == ord(separator)))
     filled = frame.select(pl.any_horizontal(pl.all().is_not_null()).sum()).item()
     # Empty lines need no separators, and nor do columns without a name.
     whole = (filled * (named - 1), filled * (frame.width - 1))

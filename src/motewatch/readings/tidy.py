@@ -173,8 +173,9 @@ def _piece(part: Part, channel: Channel, values: pl.Series, rows: Ints | None) -
     return piece
 
 
-def _drop_empty_series(piece: Piece) -> None:
-    """Leave out the rows of the sensors that have no value in a piece."""
+def _drop_empty_series(piece: Piece) -> list[str]:
+    """Leave out the rows of the sensors that have no value in a piece, and name those."""
+    codes, given = piece.codes, len(piece.values)
     if piece.values.null_count() == len(piece.values):
         piece.values = piece.values.clear()
     elif piece.codes is not None and piece.values.has_nulls():
@@ -182,6 +183,12 @@ def _drop_empty_series(piece: Piece) -> None:
         reporting[piece.codes[piece.values.is_not_null().to_numpy()]] = True
         if not reporting.all() and not (kept := reporting[piece.codes]).all():
             _narrow(piece, kept)
+    if codes is None or len(piece.values) == given:
+        return []
+    silent = np.bincount(codes, minlength=len(piece.sensors)) > 0
+    if len(piece.values):
+        silent[piece.codes] = False
+    return [piece.sensors[code] for code in np.flatnonzero(silent)]
 
 
 def _without_events(part: Part, usable: Bools | None, values: list[pl.Series]) -> Bools | None:
@@ -245,22 +252,25 @@ def tidy(sheet: Sheet, options: ReadOptions, known: Collection[str] = ()) -> Par
     _place_in_time(part, variables, options)
     columns = _read_values(part, usable)
     groups = list(_groups(_without_events(part, usable, columns), variables, units))
+    silent: list[str] = []
     for channel, values in zip(layout.channels, columns, strict=True):
         before = len(part.pieces)
         for variable, unit, rows in groups:
             piece = _piece(part, channel, values, rows)
+            if variable is not None:
+                several = len(layout.channels) > 1
+                piece.variable = f"{variable} {channel.variable}" if several else variable
             if not options.keep_empty:
-                _drop_empty_series(piece)
+                silent += [f"{sensor} {piece.variable}" for sensor in _drop_empty_series(piece)]
             if len(piece.values):
-                if variable is not None:
-                    several = len(layout.channels) > 1
-                    piece.variable = f"{variable} {channel.variable}" if several else variable
                 piece.unit = names.tidy_unit(unit or "") or piece.unit
                 part.pieces.append(piece)
         if len(part.pieces) == before and len(values):
             layout.left_out.setdefault(EMPTY, []).append(channel.column)
     if sheet.source and not part.pieces:
         raise EmptyError(f"it has no values in {listed(layout.left_out.get(EMPTY, []))}")
+    if silent:
+        part.notes.append(f"left out series without values: {listed(silent)}")
     _note_shared_times(part, columns)
     part.notes = sheet.notes + layout.notes() + part.notes
     return part
