@@ -1,8 +1,9 @@
-"""Scanning in pieces: its rate and memory, two workers against one, and its agreement.
+"""Scanning in pieces: its rate and memory, two workers against one, and its accuracy.
 
     python benchmarks/archive.py memory FOLDER      # needs 10 GB free in FOLDER
     python benchmarks/archive.py workers FOLDER
     python benchmarks/archive.py agreement NETWORKS
+    python benchmarks/archive.py scorecard NETWORKS
 
 NETWORKS holds NAME.parquet files of time, sensor and variables, and any NAME.sensors.csv.
 """
@@ -11,6 +12,7 @@ import argparse
 import resource
 import sys
 import time
+import tomllib
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -28,6 +30,7 @@ from motewatch.diagnosis.schema import FLAGGED
 from motewatch.readings.generate import generate_network
 
 SENSORS = 200
+SCORECARD = Path(__file__).parent / "scorecard"
 
 
 def write_archive(folder, readings, per_file):
@@ -101,43 +104,86 @@ def workers(folder, readings, piece):
     assert_frame_equal(one, two, check_exact=True)
 
 
+def both_ways(frame, places, folder, pieces):
+    """The readings scanned in memory and in pieces. With 0 ``pieces``, they have the usual size."""
+    path = folder / "in.parquet"
+    frame.write_parquet(path)
+    largest = max(frame.drop("time", "sensor").count().row(0))
+    piece = largest // pieces + 1 if pieces else PIECE_READINGS
+    cut = scan_archive(path, folder / "out", places, piece_readings=piece)
+    return motewatch.scan(path, places).readings, cut.readings.collect()
+
+
 def agreement(networks, folder, pieces):
-    print("|Network|Readings|Piece|Same flag|Same flagged or not|\n|---|---|---|---|---|")
-    rows = []
+    """The control scans in memory too, but without the first 0.5% of the record."""
+    print(
+        "|Network|Readings|Same flag|Same flagged or not|Control: same flag|\n" + "|---" * 5 + "|"
+    )
+    rows, keys = [], ["variable", "sensor", "time", "value"]
     for path in sorted(networks.glob("*.parquet")):
         frame = pl.read_parquet(path).select(pl.exclude("^label.*$"))
-        frame.write_parquet(folder / "in.parquet")
         places = next(networks.glob(f"{path.stem}.sensors.csv"), None)
-        piece = max(frame.drop("time", "sensor").count().row(0)) // pieces + 1
-        whole = motewatch.scan(folder / "in.parquet", places).readings
-        cut = scan_archive(folder / "in.parquet", folder / "out", places, piece_readings=piece)
-        one, other = (
-            readings.sort("variable", "sensor", "time", "value")["flag"]
-            for readings in (whole, cut.readings.collect())
+        whole, cut = both_ways(frame, places, folder, pieces)
+        one, other = (readings.sort(keys)["flag"] for readings in (whole, cut))
+        later = pl.col("time") > frame["time"].sort()[frame.height // 200]
+        control = motewatch.scan(frame.filter(later), places).readings.sort(keys)["flag"]
+        same = (
+            (one == other).mean(),
+            (one.is_in(FLAGGED) == other.is_in(FLAGGED)).mean(),
+            (whole.filter(later).sort(keys)["flag"] == control).mean(),
         )
-        same = (one == other).mean(), (one.is_in(FLAGGED) == other.is_in(FLAGGED)).mean()
         rows.append((len(one), *same))
-        print(f"|{path.stem}|{len(one):,}|{piece:,}|{same[0]:.2%}|{same[1]:.2%}|", flush=True)
+        print(f"|{path.stem}|{len(one):,}|{percentages(same)}|", flush=True)
     counts, *shares = np.array(rows).T
-    means = "|".join(f"{np.average(share, weights=counts):.2%}" for share in shares)
-    print(f"|All|{counts.sum():,.0f}||{means}|")
+    print(f"|All|{counts.sum():,.0f}|{percentages(np.average(shares, 1, counts))}|")
+
+
+def percentages(shares):
+    return "|".join(f"{share:.2%}" for share in shares)
+
+
+def scorecard(networks, folder, pieces, seeds):
+    sys.path.insert(0, str(SCORECARD))
+    from networks import flags, reading_f1, verdicts
+    from planted import attack, load, plant
+
+    def both_f1(case):
+        network, sent = case.network, case.network.frame()
+        return [
+            reading_f1(case, flags(network, verdicts(sent, readings, network.variable)))
+            for readings in both_ways(sent, network.positions, folder, pieces)
+        ]
+
+    def show(name, figures):
+        print(f"|{name}|" + "|".join(f"{figure:.3f}" for figure in figures) + "|", flush=True)
+
+    print("|Network|f1 in memory|In pieces|attack_f1 in memory|In pieces|\n" + "|---" * 5 + "|")
+    rows = []
+    for spec in tomllib.loads((SCORECARD / "suite.toml").read_text())["network"]:
+        network = load(networks, spec)
+        runs = [both_f1(plant(network, seed)) + both_f1(attack(network, seed)) for seed in seeds]
+        rows.append(np.mean(runs, axis=0))
+        show(network.name, rows[-1])
+    show("Mean", np.mean(rows, axis=0))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["memory", "workers", "agreement"])
+    parser.add_argument("part", choices=["memory", "workers", "agreement", "scorecard"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--readings", type=int, help="200 million, or 48 million for workers")
-    parser.add_argument("--pieces", type=int, default=3, help="for each variable, in agreement")
-    parser.add_argument("--quick", action="store_true", help="a fiftieth of the size")
+    parser.add_argument("--pieces", type=int, default=3, help="of a network; 0 for the usual size")
+    parser.add_argument("--quick", action="store_true", help="a fiftieth of the size, or one seed")
     args = parser.parse_args()
-    shrink = 50 if args.quick else 1
-    with TemporaryDirectory(dir=None if args.part == "agreement" else args.folder) as scratch:
-        if args.part == "agreement":
-            agreement(args.folder, Path(scratch), args.pieces)
-        else:
+    shrink, timed = 50 if args.quick else 1, args.part in ("memory", "workers")
+    with TemporaryDirectory(dir=args.folder if timed else None) as scratch:
+        if timed:
             part, usual = (memory, 200e6) if args.part == "memory" else (workers, 48e6)
             part(Path(scratch), (args.readings or int(usual)) // shrink, PIECE_READINGS // shrink)
+        elif args.part == "agreement":
+            agreement(args.folder, Path(scratch), args.pieces)
+        else:
+            scorecard(args.folder, Path(scratch), args.pieces, range(1 if args.quick else 3))
 
 
 if __name__ == "__main__":
