@@ -13,6 +13,7 @@ from motewatch.gateway.server import in_terminal
 from motewatch.gateway.service import Gateway
 from motewatch.gateway.settings import DEFAULT_LISTEN, Settings
 from motewatch.readings.generate import PLANTED_KINDS, generate_network
+from motewatch.readings.generate_model import UNITS
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ def run_live_demo(folder: str | os.PathLike[str], listen: str = DEFAULT_LISTEN) 
     today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0, tzinfo=None)
     start = today - timedelta(days=_DAYS)
     packets = network.frame().with_columns(pl.col("time") - pl.col("time").min() + pl.lit(start))
+    packets = packets.rename({name: f"{name} ({unit})" for name, unit in UNITS.items()})
     is_history = pl.col("time") < start + timedelta(days=_HISTORY_DAYS)
     with in_terminal(settings) as gateway:
         log.info(
@@ -52,4 +54,4 @@ def run_live_demo(folder: str | os.PathLike[str], listen: str = DEFAULT_LISTEN) 
 
 
 def _send(gateway: Gateway, packets: pl.DataFrame) -> None:
-    gateway.intake.accept([gateway.intake.read("the demo", packets.write_json().encode())])
+    gateway.intake.accept([gateway.intake.read("the demo", packets.write_csv().encode())])
