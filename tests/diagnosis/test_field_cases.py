@@ -141,6 +141,11 @@ def test_what_cannot_be_checked_is_flag_2_with_the_reason():
     assert any("too little history" in note for note in result.notes)
 
 
+def test_readings_that_all_bear_one_time_are_unchecked():
+    rows = frame(np.random.default_rng(0).normal(size=(4, 300))).with_columns(time=at(0))
+    assert set(motewatch.scan(rows).readings["flag"]) == {2}
+
+
 @company
 @pytest.mark.parametrize("seed", range(3))
 def test_pure_noise_is_not_anomalous(sensors, seed):

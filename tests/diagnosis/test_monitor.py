@@ -74,6 +74,18 @@ def test_liars_events_and_copies_are_told_live():
     )
 
 
+def test_a_flat_run_stays_one_incident_as_it_becomes_certain():
+    values = weather()
+    values[3, 900:1100] = values[3, 900]
+    _, changes = follow(batches(frame(values)))
+    assert changes.unique("id", keep="last").select("kind", "open").rows() == [("stuck", False)]
+
+
+def test_a_batch_of_empty_cells_comes_back_as_missing():
+    rows = frame(weather(3, 1)).with_columns(temperature=pl.Series([None, 20.0, None]))
+    assert Monitor().update(rows).select("sensor", "flag").rows() == [("s00", 9), ("s02", 9)]
+
+
 def test_saving_and_loading_changes_no_verdict(tmp_path):
     values = weather()
     values[3, 880:1000] += 2

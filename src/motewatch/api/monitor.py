@@ -17,11 +17,12 @@ from motewatch.diagnosis.live.late import NO_KIND, Rows
 from motewatch.diagnosis.live.ledger import Journal
 from motewatch.diagnosis.schema import Flag, readings_schema, verdict_columns
 from motewatch.diagnosis.settings import Config, load_settings
-from motewatch.readings import Readings, read_positions, read_readings
+from motewatch.readings import Readings, ReadOptions, read_positions, read_readings
 from motewatch.readings.series import by_variable
 
 # Sensors times variables. Each costs 10 to 200 kB.
 MOST_SERIES = 200_000
+_EVERY_ROW = ReadOptions(keep_empty=True)
 
 
 class Monitor:
@@ -62,7 +63,7 @@ class Monitor:
         """
         if getattr(frame, "shape", (1,))[0] == 0:
             return self._frame([])
-        source = frame if isinstance(frame, Readings) else read_readings(frame)
+        source = frame if isinstance(frame, Readings) else read_readings(frame, options=_EVERY_ROW)
         rows = source.frame
         if rows.is_empty():
             return self._frame([])

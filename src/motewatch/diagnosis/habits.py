@@ -24,7 +24,8 @@ DUST = 1e-14
 class Habits(NamedTuple):
     """One number per sensor in each field. ``floor`` and ``ceiling`` are NaN where there is none.
 
-    ``reach`` is how many spreads from its centre the typical sensor goes, one time in a hundred.
+    ``readings`` counts only those at distinct times. ``reach`` is how many spreads from its
+    centre the typical sensor goes, one time in a hundred.
     """
 
     centre: Floats
@@ -120,7 +121,7 @@ def learn_habits(
         floor,
         ceiling,
         (raw == floor[:, None]).mean(axis=1),
-        series.counts.astype(np.float64),
+        series.counts * (1 - (series.sampled_steps(series.seconds) == 0).mean(axis=1)),
         np.full(len(centre), max(reach, 2.0)),
     )
     return habits, apart

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from motewatch.core.text import joined
 from motewatch.diagnosis.dropouts import Silence
 from motewatch.diagnosis.findings import MISS, SQUARE, Finding
 from motewatch.diagnosis.quantity import SENTINELS, Quantity
@@ -22,7 +23,7 @@ def listed(names: Sequence[str], most: int = 5, last: str = "and") -> str:
     """Such as "a, b and c", or "a, b and 7 others"."""
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} others"]
-    return f"{', '.join(names[:-1])} {last} {names[-1]}" if len(names) > 1 else "".join(names)
+    return joined(names, last)
 
 
 def duration(seconds: float) -> str:

@@ -66,7 +66,10 @@ class Ledger:
         """Add newly decided findings, and give the incident that each is now part of."""
         if not pieces:
             return []
-        homes = join(pieces, self.latest)
+        homes = []
+        for piece in pieces:
+            self._promote(piece)
+            homes += join([piece], self.latest)
         held = (finding for each in self.incidents.values() for finding in each.findings)
         findings = list(dict.fromkeys([*held, *homes, *self.latest.values()]))
         findings.sort(key=lambda finding: (finding.start, finding.sensor, finding.mark))
@@ -92,6 +95,16 @@ class Ledger:
         for incident in before.values():  # It became part of another.
             self.journal.note(incident, False)
         return [current.get(home) for home in homes]
+
+    def _promote(self, piece: Finding) -> None:
+        """A flat run or a copy is certain only after a while, and may be open as a fault by then."""
+        doubt = self.latest.get((piece.sensor, Mark.WRONG))
+        proof = piece.mark in (Mark.FROZEN, Mark.REPLAY, Mark.CLONE)
+        new = (piece.sensor, piece.mark) not in self.latest
+        if doubt and proof and new and piece.first - doubt.last <= REACH:
+            doubt.mark, doubt.source, doubt.lag = piece.mark, piece.source, piece.lag
+            doubt.value = piece.value
+            self.latest[piece.sensor, piece.mark] = self.latest.pop((piece.sensor, Mark.WRONG))
 
     def expire(self, decided: Ints, narrator: Callable[[bool], Narrator]) -> None:
         """Close what each sensor's number of ``decided`` readings has left behind.
