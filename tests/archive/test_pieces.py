@@ -118,6 +118,16 @@ def test_a_shuffled_long_csv_keeps_every_row(tmp_path, monkeypatch):
     assert cut.notes == whole.notes
 
 
+def test_sensors_and_variables_without_a_value_are_left_out(tmp_path, calm, monkeypatch):
+    monkeypatch.setattr(census, "BATCH_READINGS", 4_000)
+    given = calm.head(9_000).sort("sensor", descending=True)
+    blank = pl.when(pl.col("sensor") != "s04").then("temperature")
+    given.with_columns(blank, rain=pl.lit(None, pl.Float64)).write_parquet(tmp_path / "a.parquet")
+    cut = scan_archive(tmp_path / "a.parquet", tmp_path / "out")
+    found = cut.readings.collect().select("time", "sensor", temperature="value")
+    assert_frame_equal(found, given.filter(pl.col("sensor") != "s04"))
+
+
 def test_the_report_counts_all_readings_but_holds_few(tmp_path, calm, monkeypatch):
     monkeypatch.setattr(run, "SHOWN_READINGS", 4_000)
     spike = (pl.col("sensor") == "s03") & (pl.col("time") == START + timedelta(9))
