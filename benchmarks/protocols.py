@@ -103,7 +103,9 @@ def security(name, values, topology, loss, rng):
         outcome = run(Kalman(setup), values, replace(scenario, attacks=attacks))
         verdicts = outcome.findings.tables["verdicts"]
         blamed = verdicts.filter(verdict="forged" if aggregator else "suspect")
-        return np.mean(
+        flags = outcome.findings.flags
+        covered = np.mean([flags[one.sensor, one.start : one.stop].mean() for one in attacks])
+        return covered, np.mean(
             [
                 len(
                     blamed.filter(
@@ -135,12 +137,14 @@ def security(name, values, topology, loss, rng):
         np.any(flags[:, span].any(1) & ~clean.findings.flags[:, span].any(1)) for span in touched
     ]
     natural = [clean.findings.flags[:, span].any() for span in touched]
+    covered, leaves = caught(rng.integers(count, size=len(trials)), False)
     return {
         "data": name,
         "loss": f"{loss:.0%}",
         "trials": len(trials),
-        "lying leaves caught": f"{caught(rng.integers(count, size=len(trials)), False):.1%}",
-        "lying aggregators caught": f"{caught(rng.choice(leaders, len(trials)), True):.1%}",
+        "lying leaves caught": f"{leaves:.1%}",
+        "their lies blamed": f"{covered:.1%}",
+        "lying aggregators caught": f"{caught(rng.choice(leaders, len(trials)), True)[1]:.1%}",
         "events with a node blamed": f"{np.mean(fresh):.1%}",
         "such spans with blame, untouched": f"{np.mean(natural):.1%}",
         "untouched readings blamed": f"{clean.findings.flags.mean():.2%}",

@@ -100,6 +100,13 @@ def test_mgdd_matches_the_exact_detector(scenario):
     assert min(agreement(*play("mgdd", values, scenario), 3000)) > 0.9
 
 
+def test_mgdd_does_not_flag_what_only_a_stale_copy_finds_odd():
+    rng, shape = np.random.default_rng(0), (16, 3000)
+    values = rng.uniform(0.1, 0.3, shape) + 0.15 * (np.arange(3000) // 700)
+    values += 0.25 * (rng.random(shape) < 0.003)
+    assert min(agreement(*play("mgdd", values), 500)) > 0.85
+
+
 def test_mgdd_pushes_less_when_nothing_changes():
     values = steady(8, 4000)
     assert play("mgdd", values)[1].bytes < 0.6 * play("mgdd", values, divergence=0)[1].bytes
@@ -114,6 +121,12 @@ def test_divergence_blames_the_odd_sensor_and_not_a_shared_change():
     np.testing.assert_array_equal(play("divergence", values)[1].findings.flags, expected)
 
 
+def test_divergence_spares_a_sensor_that_always_reads_apart():
+    values = steady()
+    values[2] += 0.1
+    assert not play("divergence", values)[1].findings.flags.any()
+
+
 def test_divergence_needs_three_siblings():
     assert play("divergence", steady(3))[1].findings.scores is None
 
@@ -124,8 +137,15 @@ def test_hypergrid_relearns_when_most_sensors_change_but_not_for_one():
     values[:, 3000:] += 0.4
     flags = play("hypergrid", values)[1].findings.flags
     assert flags[0, 1000:1500].all()
-    assert flags[:, 3000:3100].all()
-    assert max(flags[1:, :3000].mean(), flags[:, 3100:].mean()) < 0.03
+    assert max(flags[1:, :3000].mean(), flags[:, 3000:3100].mean(), flags[:, 3100:].mean()) < 0.03
+
+
+def test_hypergrid_flags_a_spike_but_not_a_signal_on_the_move():
+    values = steady(4, 4000) + np.linspace(-0.4, 0.4, 4000) + 0.1 * np.sin(np.arange(4000) / 200)
+    values[2, 2050] += 0.5
+    flags = play("hypergrid", values)[1].findings.flags
+    assert flags[2, 2050]
+    assert flags.mean() < 0.01
 
 
 def test_clusters_find_what_a_central_clustering_finds():

@@ -31,7 +31,7 @@ def combine(partials: Floats, included: Bools) -> Floats:
 
 
 def resilient_aggregates(values: Floats, low: float, high: float) -> pl.DataFrame:
-    """Each step's plain mean, and three that resist corrupt readings (Wagner, SASN 2004).
+    """Each step's plain mean, and three that resist corrupt readings (Wagner 2004).
 
     They need every reading, [sensors, steps], at a trusted sink. ``trimmed_mean`` drops a tenth
     at each end, and ``clipped_mean`` first limits readings to ``low`` to ``high``.

@@ -117,6 +117,10 @@ class Port:
         row = self.address if sensor is None else sensor
         self._probe.log(row, slice(start, start + len(scores)), scores)
 
+    def revise_scores(self, steps: Ints, sensors: Ints, scores: Floats) -> None:
+        """Replace the logged scores of single readings."""
+        self._probe.log(sensors, steps, scores)
+
     def forgery(self, steps: Ints) -> Floats:
         """What this office's holder, if compromised, adds to each step's mean, min and max."""
         added = np.zeros((len(steps), 3))

@@ -10,8 +10,8 @@ from motewatch.core.arrays import Bools, Floats
 from motewatch.core.errors import InputError
 from motewatch.network.radio import RADIOS, Radio
 from motewatch.network.topology import Topology
+from motewatch.streams.shapes import MAD_TO_DEVIATION
 
-MAD_TO_DEVIATION = 1.4826
 MOST_SAMPLED = 500_000
 
 Judge = Callable[[Floats], tuple[Bools, Floats]]

@@ -7,13 +7,15 @@ import numpy as np
 
 from motewatch.core.arrays import Bools, Floats
 from motewatch.streams.kalman import WARM_UP, KalmanDetector
-from motewatch.streams.testimony import REACH, Verdict, departures, extent, weigh
+from motewatch.streams.testimony import REACH, Verdict, departures, extent, sudden_steps, weigh
 
 WAIT_STEPS = 10  # An alert is judged once this many more readings are in.
 BLAME_LIMIT = 4.75
 TRIAGE_LIMIT = 3.5
 SPATIAL_GLR_LIMIT = 6.0  # Keen, since the cell's own readings dismiss false alerts for free.
+SHORTEST_SENTENCE = 100
 LONGEST_SENTENCE = 2000  # After this many steps, any steady offset is the sensor's new normal.
+PARDON_STEPS = 100  # For this long after a blame lapses, a step back is no new lie.
 REMEMBERED_ROUNDS = 32
 
 Ruling = tuple[Verdict, int, int]  # With the steps that it covers, start and stop.
@@ -22,6 +24,7 @@ Ruling = tuple[Verdict, int, int]  # With the steps that it covers, start and st
 @dataclass
 class _Blame:
     size: float
+    level: float
     gaps: Floats
     until: int
     expiry: int
@@ -44,10 +47,11 @@ class Watch:
         self._noise = self._own_noise = (0.0, 0.0)
         self._levels: deque[float] = deque(maxlen=REMEMBERED_ROUNDS)
         self._pardoned = 0.0
+        self._recent = np.full(REACH + 1, np.nan)
 
     @property
     def nbytes(self) -> int:
-        return self.temporal.nbytes + self.spatial.nbytes + 8 * (REMEMBERED_ROUNDS + 16)
+        return self.temporal.nbytes + self.spatial.nbytes + 8 * (REMEMBERED_ROUNDS + REACH + 16)
 
     def observe(self, start: int, readings: Floats, others: Floats) -> Floats:
         """Filter a round's readings, note the alerts, and return the scores."""
@@ -59,16 +63,21 @@ class Watch:
             self._company = present.tobytes()
             self.spatial.restart()
             self._levels.clear()
+            self._recent[:] = np.nan
+        sudden = np.zeros(len(readings), bool)
         if present.any():
             apart = readings - others[present].mean(axis=0)
             scores = np.fmax(scores, self.spatial.update(apart))
+            series, first = np.append(self._recent, apart), len(self._recent)
+            sudden = sudden_steps(series, first, self.spatial.resolution / 2)[first:]
+            self._recent = series[-first:].copy()
             known = apart[~np.isnan(apart)]
             if len(known) and not self.blame:
                 self._levels.append(float(known.mean()))
         if self._seen < WARM_UP:
             self._seen += int(np.count_nonzero(~np.isnan(readings)))
             self._note_noise()
-        alerts = start + np.flatnonzero(scores > 1)
+        alerts = start + np.flatnonzero((scores > 1) | sudden & ~np.isnan(scores))
         self.alerts += alerts[alerts >= self._settled].tolist()
         return scores
 
@@ -88,17 +97,17 @@ class Watch:
         return bool(self.blame or (self.alerts and self.alerts[0] < ripe))
 
     def judge(self, origin: int, own: Floats, witnesses: Floats, ripe: int) -> list[Ruling]:
-        """Settle the alerts before step ``ripe``. Blamed readings are mended in ``own``."""
+        """Settle the alerts before step ``ripe``. Blamed readings are struck from ``own``."""
         rulings: list[Ruling] = []
         while self._serve(origin, own, witnesses, rulings) and self.wants_witnesses(ripe):
             verdict, onset, size, gaps = self._weigh(origin, own, witnesses, BLAME_LIMIT)
-            lately = onset < self._settled + LONGEST_SENTENCE // 2
+            lately = onset < self._settled + PARDON_STEPS
             if verdict == Verdict.SUSPECT and lately and abs(size + self._pardoned) < abs(size) / 2:
                 verdict, self._pardoned = Verdict.UNDECIDED, 0.0  # It may only be coming back.
                 self._settled = onset + REACH
                 self.alerts[1:] = [alert for alert in self.alerts[1:] if alert >= self._settled]
             if verdict == Verdict.SUSPECT:
-                self.blame = _Blame(size, gaps, onset, onset + 1 + int(self._sentence(size)))
+                self.blame = _Blame(size, size, gaps, onset, onset + 1 + int(self._sentence(size)))
                 self.alerts.pop(0)
             else:
                 self._close(verdict, onset, rulings)
@@ -133,9 +142,13 @@ class Watch:
         """How many steps pass before ordinary wandering could explain a departure of this size."""
         levels = sorted(list(self._levels)[:-2])
         quarter = len(levels) // 4
-        if quarter and abs(size) > 3 * (levels[-quarter] - levels[quarter - 1]):
-            return LONGEST_SENTENCE
-        return min((size / 4) ** 2 / self._noise[0], LONGEST_SENTENCE)
+        if quarter:
+            spread, usual = levels[-quarter] - levels[quarter - 1], levels[len(levels) // 2]
+            # A jump back to the usual level may be the end of a lie that went unseen.
+            beyond = np.nanmax(np.sign(size) * (self._recent - usual), initial=0)
+            if min(abs(size), beyond) > 3 * spread:
+                return LONGEST_SENTENCE
+        return min(max((size / 4) ** 2 / self._noise[0], SHORTEST_SENTENCE), LONGEST_SENTENCE)
 
     def _close(self, verdict: Verdict, onset: int, rulings: list[Ruling]) -> None:
         alert = self.alerts.pop(0)
@@ -149,13 +162,15 @@ class Watch:
             return True
         apart = departures(own, witnesses, blame.gaps)
         first = max(blame.until - origin, 0)
-        stop, ended = extent(apart, first, blame.size, sum(self._noise))
+        stop, ended, blame.level = extent(apart, first, blame.size, blame.level, self._noise)
+        if blame.level / blame.size < 0.5:  # Fading, so its step back may be yet to come.
+            self._pardoned = blame.size
         if origin + stop > blame.expiry:
             stop, ended, self._pardoned = max(blame.expiry - origin, first), True, blame.size
         if stop > first:
             rulings.append((Verdict.SUSPECT, origin + first, origin + stop))
             if origin + stop < blame.expiry:
-                own[first:stop] -= apart[first:stop]
+                own[first:stop] = np.nan
         self._settled = blame.until = origin + stop
         self.alerts = [alert for alert in self.alerts if alert >= blame.until]
         if ended or len(own) - stop > 2 * REACH:

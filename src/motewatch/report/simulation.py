@@ -77,6 +77,7 @@ _MORE: _Columns = {
 _STYLE = """
 .pairs { grid-template-columns: repeat(auto-fit, minmax(min(520px, 100%), 1fr)); }
 th.number { white-space: normal; }
+.scroll { max-height: none; }
 """
 TRUTHS = (
     "Precision and recall are against the same detector run offline on every reading (exact) "

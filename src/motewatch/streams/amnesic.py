@@ -17,7 +17,7 @@ SCALE_MEMORY = 200
 
 @dataclass(eq=False, kw_only=True)
 class Amnesic(StreamModel):
-    """Amnesic approximation (Palpanas, Vlachos, Keogh, Gunopulos and Truppel, ICDE 2004).
+    """Amnesic approximation (Palpanas et al. 2004).
 
     The stream is kept as least-squares line segments. The error allowed at an age of ``a`` steps
     is proportional to ``1 + growth * a``, with a segment as old as its newest reading.

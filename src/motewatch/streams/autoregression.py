@@ -15,7 +15,7 @@ MODEL_SIZE = 2 + 2 * ORDER
 
 
 class AutoregressiveEncoder:
-    """PAQ and SAF (Tulone and Madden, EWSN 2006 and MSWiM 2006).
+    """PAQ and SAF (Tulone and Madden 2006).
 
     Readings follow an AR(3) model about a constant or, with ``trend`` (SAF), about a line.
     One that is off by more than ``tolerance`` is sent. When 5 of the last 15 were, the model is

@@ -126,7 +126,7 @@ class ContextBayes(StreamModel):
     NaN. The score is the odds of the likeliest class against the reading's own, so the default
     threshold is a ratio of 0.05. Counts are halved every ``window`` readings.
 
-    From Elnahrawy and Nath, "Context-aware sensors" (EWSN 2004).
+    From Elnahrawy and Nath (2004).
 
     Parameters
     ----------
@@ -137,7 +137,7 @@ class ContextBayes(StreamModel):
         cut and counted anew if it leaves that range.
     slack
         The reading is credited with the best class this near its own, so that merely crossing a
-        boundary is no outlier. The paper has 0.
+        boundary is no outlier. 0 turns this off.
 
     Examples
     --------

@@ -201,8 +201,7 @@ class FixedWidthClusters(StreamModel):
     cluster of its own. The score passes 1 when the mean distance to the four nearest clusters
     is ``spread`` deviations above that of the average cluster. A reading with a NaN is skipped.
 
-    From Rajasegarar, Leckie, Palaniswami and Bezdek, "Distributed anomaly detection in wireless
-    sensor networks" (ICCS 2006).
+    From Rajasegarar et al. (2006).
 
     Parameters
     ----------
@@ -210,8 +209,8 @@ class FixedWidthClusters(StreamModel):
         In the readings' units. None is about half of each window's standard deviation.
     most_share
         A cluster with more than this share of the window is not flagged, unless it is three widths
-        from all others and holds under a quarter. The paper has no such rule, and so always flags
-        the outermost clusters; 1 gives its behaviour.
+        from all others and holds under a quarter. Without this rule of ours, the test always flags
+        the outermost clusters; 1 turns it off.
 
     Examples
     --------

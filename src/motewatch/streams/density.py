@@ -22,9 +22,9 @@ _OWN_CENTERS = {"local": 256, "scott": 500}
 class KernelDensity(StreamModel):
     """The distribution of the last ``window`` readings, as a sum of Epanechnikov kernels.
 
-    This is the window model of Subramaniam et al., "Online outlier detection in sensor data
-    using non-parametric models" (VLDB 2006). It scores nothing itself: see `DistanceOutliers`
-    and `MDEFOutliers`. A reading with a NaN in it is skipped and takes no place in the window.
+    This is the window model of Subramaniam et al. (VLDB 2006). It scores nothing itself: see
+    `DistanceOutliers` and `MDEFOutliers`. A reading with a NaN in it is skipped and takes no place
+    in the window.
 
     Parameters
     ----------

@@ -103,8 +103,7 @@ class Differences(StreamModel):
     ``window`` differences; the first blocks are shorter. The score is the lesser channel, or the
     temporal one when no neighbour is heard, which then flags twice ``tail`` of clean readings.
 
-    From Bettencourt, Hagberg and Larkey, "Separating the wheat from the chaff: practical anomaly
-    detection schemes in ecological applications of distributed sensor networks" (DCOSS 2007).
+    From Bettencourt et al. (2007).
 
     Examples
     --------

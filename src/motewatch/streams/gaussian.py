@@ -14,7 +14,7 @@ from motewatch.core.kernel import kernel
 class GaussianField:
     """The belief N(mean, covariance), stepped by ``x ← transition @ x + offset + N(0, noise)``.
 
-    After Deshpande et al. (VLDB 2004) and Chu et al. (ICDE 2006). Readings are [steps, sensors]
+    After Deshpande et al. (VLDB 2004) and Chu et al. (2006). Readings are [steps, sensors]
     with NaN where there is none. Our departures: one model serves all hours of the day, and the
     fit is pulled towards a random walk and kept from diverging.
     """

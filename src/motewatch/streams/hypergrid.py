@@ -202,8 +202,7 @@ class HyperGrid(StreamModel):
     so the readings may be in any units. When over 20% of the latest readings are flagged, the
     profile is learned anew. A reading with a NaN in it is skipped.
 
-    From Xie, Hu, Han and Chen, "Scalable hypergrid k-NN-based online anomaly detection in
-    wireless sensor networks" (IEEE TPDS 2013).
+    From Xie, Hu, Han and Chen (2013).
 
     Examples
     --------

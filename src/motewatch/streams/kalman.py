@@ -18,7 +18,7 @@ PATIENCE = 5
 
 @dataclass(eq=False, kw_only=True)
 class KalmanDetector(StreamModel):
-    """Kalman monitoring with CUSUM and GLR (Sun, Shan, Wu and Xiao, IEEE Systems Journal 2013).
+    """Kalman monitoring with CUSUM and GLR (Sun, Shan, Wu and Xiao 2013).
 
     The filter predicts each reading, and ``e`` is the error in standard deviations. The score is
     the largest of three ratios, so that above 1 is an alert: ``|e|`` to ``spike_limit``; the

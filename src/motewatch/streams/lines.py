@@ -79,7 +79,7 @@ class LineEncoder:
 
 
 class DerivativeEncoder(LineEncoder):
-    """Derivative-Based Prediction (Raza et al., IEEE TKDE 2015).
+    """Derivative-Based Prediction (Raza et al.).
 
     The slope joins the means of the oldest and newest ``edge`` of the last ``window`` readings.
     A window of 1 gives no slope, and so holds the last value sent. The allowed error is the

@@ -214,7 +214,7 @@ class SlidingLOF(StreamModel):
     ``2 * n_neighbors + 8`` different readings. Distance is Euclidean, so give the ``dims``
     numbers of a reading like scales. A reading with a NaN in it is skipped.
 
-    From Breunig et al., "LOF: identifying density-based local outliers" (SIGMOD 2000).
+    From Breunig et al. (2000).
 
     Examples
     --------

@@ -1,7 +1,6 @@
 """Short outliers by wavelet residual, and long ones by time warping against neighbours.
 
-From Zhuang and Chen, "In-network outlier cleaning for data collection in sensor networks"
-(CleanDB 2006).
+From Zhuang and Chen (2006).
 """
 
 from dataclasses import dataclass
@@ -53,7 +52,7 @@ class WaveletOutliers(StreamModel):
     window: int = 64
 
     def clean(self, readings: ArrayLike, resolution: float = 0.0) -> tuple[Floats, Floats]:
-        """Clean a whole window at once, as the paper does; the model itself is not used.
+        """Clean a whole window at once; the model itself is not used.
 
         The worst outlier of each block is replaced by the mean of the others, and this repeats.
         Returns the cleaned readings and their scores. Gaps stay NaN.

@@ -20,8 +20,8 @@ USABLE = 0.9
 class AmnesicReports(Protocol):
     """Every ``period`` steps, send the period's readings as line segments in one message.
 
-    After Palpanas et al. (ICDE 2004), in the absolute form of `Amnesic`. The paper leaves
-    transmission open. Ours allows the oldest reading of a period the whole tolerance, and the
+    After Palpanas et al. (2004), in the absolute form of `Amnesic`. The transmission
+    rule is ours. It allows the oldest reading of a period the whole tolerance, and the
     newest a little over half. The sink's copy lags by up to a period.
     """
 

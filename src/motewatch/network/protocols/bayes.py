@@ -14,7 +14,7 @@ CLASS = Kind("class", step="u4", level="u1")
 
 
 class Bayes(Protocol):
-    """Flag readings that are improbable in their context (Elnahrawy and Nath, EWSN 2004).
+    """Flag readings that are improbable in their context (Elnahrawy and Nath 2004).
 
     The usual range of the first dimension is cut into ``classes``. A sensor broadcasts its class
     at every step, and runs `ContextBayes` on those of its ``neighbors`` nearest siblings. One

@@ -23,7 +23,7 @@ CAUTION_RANGE = (0.5, 100.0)
 class Bbq(Protocol):
     """Answer a standing query, for every step, within a tolerance and with a confidence.
 
-    After Deshpande, Guestrin, Madden, Hellerstein and Hong (VLDB 2004). The sink holds a
+    After Deshpande et al. (VLDB 2004). The sink holds a
     `GaussianField`, plans whom to poll for 16 steps at a time, and sends each sensor its part
     if that has changed. The guarantee is statistical: a spike that nobody polls goes unseen.
 

@@ -14,7 +14,7 @@ ISOLATED = Kind("isolated", cluster="u4", score="f4")
 
 
 class Clusters(Protocol):
-    """Flag the readings of isolated clusters (Rajasegarar et al., ICCS 2006).
+    """Flag the readings of isolated clusters (Rajasegarar et al. 2006).
 
     After each ``window`` of steps, by default a twentieth of the run, a sensor sends the count
     and centroid of its clusters. Leaders merge those nearer than ``width``, for readings scaled

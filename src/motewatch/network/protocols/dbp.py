@@ -8,7 +8,7 @@ from motewatch.streams.lines import DerivativeEncoder, LineEncoder
 
 
 class Dbp(LineProtocol):
-    """Send a new line when a reading strays from the last (Raza et al., IEEE TKDE 2015).
+    """Send a new line when a reading strays from the last (Raza et al.).
 
     The options, and our departures, are those of `DerivativeEncoder`.
     """

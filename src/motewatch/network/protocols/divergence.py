@@ -1,5 +1,7 @@
 """Faulty sensors, found by how far their distribution lies from their siblings'."""
 
+from collections import defaultdict, deque
+
 import numpy as np
 
 from motewatch.core.arrays import Floats
@@ -15,6 +17,7 @@ from motewatch.streams.pool import Pool, as_kernels
 CELLS = 64
 LEAST_SIBLINGS = 3
 LEAST_READINGS = 20
+REMEMBERED_WINDOWS = 16
 
 
 class Divergence(Protocol):
@@ -23,7 +26,9 @@ class Divergence(Protocol):
     After each ``window`` of steps, by default a twentieth of the run, a sensor sends its
     density's mass in 64 cells. The leader flags that whole window if its median Jensen-Shannon
     divergence from at least three siblings is above ``limit``, and above twice the median
-    between those siblings: sensors that all differ a little are not all faulty.
+    between those siblings: sensors that all differ a little are not all faulty. It must also be
+    three times the sensor's own median over its last 16 windows, since one that always reads apart
+    just stands in a different place. So the first two windows are not judged.
     """
 
     name = "divergence"
@@ -80,6 +85,7 @@ class _Judge(Node):
         super().__init__(port, protocol.setup)
         self.protocol = protocol
         self.heard: dict[int, Floats] = {}
+        self.habits: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=REMEMBERED_WINDOWS))
 
     def receive(self, message: Message) -> None:
         masses = message.records["roots"][0].astype(float) ** 2
@@ -95,11 +101,15 @@ class _Judge(Node):
         for row, sensor in enumerate(heard):
             others = np.delete(np.arange(len(heard)), row)
             usual = np.median(apart[others[pairs[0]], others[pairs[1]]])
-            score = np.median(apart[row, others]) / max(self.protocol.limit, 2 * usual)
+            own, past = float(np.median(apart[row, others])), self.habits[sensor]
+            habit = np.median(past) if len(past) >= 2 else np.nan
+            score = own / np.max([self.protocol.limit, 2 * usual, 3 * habit])
+            past.append(own)
             self.port.log_scores(start, np.full(stop - start, score), sensor)
             if score > 1:
                 span = SPAN.records(start=start, stop=stop, sensor=sensor)
                 self.port.send(self.port.sink, SPAN, span)
 
     def memory_bytes(self) -> int:
-        return len(self.port.children) * self.protocol.masses.dtype.itemsize
+        each = self.protocol.masses.dtype.itemsize + 4 * REMEMBERED_WINDOWS
+        return len(self.port.children) * each

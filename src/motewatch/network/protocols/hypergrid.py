@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from motewatch.core.arrays import Array, Floats
+from motewatch.core.arrays import Array, Floats, Ints
 from motewatch.network.messages import Kind, Message
 from motewatch.network.port import Port
 from motewatch.network.protocol import Node, Protocol
@@ -16,12 +16,15 @@ MOST_COUNTED = np.iinfo(np.uint16).max
 
 
 class HyperGridProtocol(Protocol):
-    """Flag readings whose grid cells are nearly empty (Xie, Hu, Han and Chen, TPDS 2013).
+    """Flag readings whose grid cells are nearly empty (Xie, Hu, Han and Chen 2013).
 
     A leader fixes the grid from its sensors' moments. After each ``epoch`` of steps, by default a
     fortieth of the run, they send the cell counts of a ``fraction`` of their new readings, and it
     broadcasts the sum over five epochs. When most of them flag over 20% of an epoch, it orders
     relearning: a new grid, and counts of the older samples and of all that epoch's readings.
+
+    A flag is reported only if it also holds against the profile sent after its epoch. Otherwise
+    every sensor would be flagged whenever the signal moved to a new level.
     """
 
     name = "hypergrid"
@@ -62,18 +65,20 @@ class _Member(Node):
         self.codes = self.counts = np.zeros(0, np.int64)
         self.latest: Floats = np.zeros((0, self.setup.dimensions))
         self.samples: deque[Floats] = deque(maxlen=hypergrid.EPOCHS)
+        self.suspects: tuple[Ints, Floats] | None = None
         self.sampled = False  # Whether the newest sample is from the latest epoch.
 
     def totals(self, readings: Floats) -> Floats:
         return hypergrid.totals(readings, self.grid, self.side, self.codes, self.counts)
 
     def sense(self, start: int, values: Floats) -> None:
+        self.confirm()  # No new profile came.
         readings, flagged = scaled(self.setup, values), 0
         if len(self.codes):
             scores = hypergrid.oddness(self.totals(readings), self.least)
             self.port.log_scores(start, scores)
-            self.port.alert(start + np.flatnonzero(scores > 1), packed=True)
             flagged = int(np.count_nonzero(scores > 1))
+            self.suspects = start + np.flatnonzero(scores > 1), readings[scores > 1]
         self.latest = readings[~np.isnan(readings).any(axis=1)]
         self.sampled = False
         if not len(self.latest):
@@ -109,6 +114,15 @@ class _Member(Node):
         elif records["version"][0] == self.version:
             self.codes, self.counts = (records[name].astype(np.int64) for name in ("code", "count"))
             self.least = hypergrid.least_total(self.totals(np.concatenate(self.samples)))
+            self.confirm()
+
+    def confirm(self) -> None:
+        """Report the suspects that the latest profile does not explain."""
+        if self.suspects is not None and len(self.codes):
+            (steps, readings), self.suspects = self.suspects, None
+            scores = hypergrid.oddness(self.totals(readings), self.least)
+            self.port.revise_scores(steps, np.full(len(steps), self.port.address), scores)
+            self.port.alert(steps[scores > 1], packed=True)
 
     def memory_bytes(self) -> int:
         readings = self.protocol.round_steps + sum(map(len, self.samples))

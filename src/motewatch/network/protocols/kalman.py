@@ -29,7 +29,7 @@ RULING = Kind("ruling", start="u4", stop="u4", sensor="u2", verdict="u1")
 class Kalman(Protocol):
     """Aggregate the mean, sum, minimum and maximum up the tree, leaving out nodes that lie.
 
-    After Sun, Shan, Wu and Xiao (IEEE Systems Journal 2013). A leader filters each of its
+    After Sun, Shan, Wu and Xiao (2013). A leader filters each of its
     sensors with a `KalmanDetector`. On an alert that its own cell cannot explain, it wakes the
     suspect's six nearest sensors and rules: an event, a suspect node, or undecided. Each
     leader's aggregates are overheard and filtered by its two nearest siblings. On their alarm,

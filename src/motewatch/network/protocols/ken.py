@@ -20,7 +20,7 @@ HISTORY_STEPS = 200
 class Ken(Protocol):
     """Send the fewest readings that keep a group's replicated `GaussianField` within tolerance.
 
-    After Chu, Deshpande, Hellerstein and Hong (ICDE 2006). Each cell's leader gathers every
+    After Chu et al. (2006). Each cell's leader gathers every
     reading of its members, which is charged, and runs the source's copy of the model.
 
     Our departures: groups are the cells, cut to at most ``group_size``, rather than the result

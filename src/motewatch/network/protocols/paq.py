@@ -14,7 +14,7 @@ from motewatch.streams.autoregression import MODEL_SIZE, AutoregressiveEncoder, 
 class Paq(Protocol):
     """Send the readings that an AR(3) model misses, and a new model when it misses many.
 
-    After Tulone and Madden (EWSN 2006); ``trend`` gives their SAF. Our departures are those of
+    After Tulone and Madden (2006); ``trend`` gives their SAF. Our departures are those of
     `AutoregressiveEncoder`.
     """
 

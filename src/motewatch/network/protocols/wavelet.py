@@ -19,7 +19,7 @@ EXCEPTION = Kind("exception", step="u4", value="f4")
 
 
 class Wavelet(Protocol):
-    """Clean readings on their way to the sink (Zhuang and Chen, CleanDB 2006).
+    """Clean readings on their way to the sink (Zhuang and Chen 2006).
 
     A sensor cleans each 64 readings of the first dimension with `WaveletOutliers.clean`. It
     sends their low pass, eight means, to its leader, and the short outliers raw to the sink.
