@@ -43,6 +43,18 @@ def test_a_lying_leaf_is_blamed_and_left_out(offset, start):
     assert np.abs(found.tables["aggregates"]["mean"].to_numpy() - CLEAN.mean(axis=0)).max() < 0.15
 
 
+def test_a_wandering_liar_is_blamed_until_it_steps_back():
+    values = 20 + np.cumsum(np.random.default_rng(1).normal(0, 0.05, CLEAN.shape), axis=1)
+    flags = findings(values, Attack(5, 420, 490, 0.6)).flags
+    assert np.flatnonzero(flags[5]).tolist() == list(range(420, 490))
+
+
+def test_a_restless_spell_is_no_lie():
+    values = CLEAN.copy()
+    values[5, 400:600] += np.hanning(200) * np.random.default_rng(1).normal(0, 1, 200)
+    assert findings(values).flags.sum() < 5
+
+
 @pytest.mark.parametrize("only", [None, "mean", "min", "max"])
 @pytest.mark.parametrize("cell", [0, -1])
 def test_a_lying_aggregator_is_named_and_does_not_move_the_result(only, cell):

@@ -143,7 +143,7 @@ class _Leaf(_Leader):
 
     def sense(self, start: int, values: Floats) -> None:
         readings = scaled(self.setup, values)
-        scores = np.zeros(len(readings))
+        scores: Floats = np.zeros(len(readings))
         if len(self.copy):
             scores = self.protocol.scores(self.copy, readings)
             self.port.log_scores(start, scores)
