@@ -1,25 +1,20 @@
 """Scan a sensor network's readings."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from motewatch.api.result import ScanResult
-from motewatch.core.arrays import Array, Ints
 from motewatch.core.errors import InputError
 from motewatch.core.kernel import COMPILING, announcing
 from motewatch.core.threads import balanced_map, thread_map
-from motewatch.diagnosis.aggregates import aggregate_series
-from motewatch.diagnosis.conclusions import conclude, outcomes, settle
+from motewatch.diagnosis.conclusions import conclude, finish, notes_on, oddities
 from motewatch.diagnosis.examination import Examination, examine
-from motewatch.diagnosis.incidents import Incident, incident_frame
-from motewatch.diagnosis.quantity import Quantity
-from motewatch.diagnosis.schema import Flag, aggregates_schema, verdict_columns
+from motewatch.diagnosis.incidents import incident_frame
+from motewatch.diagnosis.schema import aggregates_schema
 from motewatch.diagnosis.settings import Config, load_settings
 from motewatch.diagnosis.trust import rate_sensors
 from motewatch.readings import Readings, ReadOptions, read_readings
@@ -97,7 +92,9 @@ def scan(
             notes += notes_on(variable, each.quantity, oddities(each))
 
         def complete(variable: str) -> tuple[pl.DataFrame, pl.DataFrame, list[pl.DataFrame]]:
-            rows, totals = finish(variables[variable], examined.pop(variable, None), incidents)
+            found = examined.pop(variable, None)
+            owners = [home.incident for home in found.homes] if found else []
+            rows, totals = finish(variables[variable], found, owners, incidents)
             return rows.with_columns(map(_as_text, rows["sensor", "variable"])), rows, totals
 
         texts, coded, totals = zip(*thread_map(complete, variables), strict=True)
@@ -130,101 +127,3 @@ def check_method(method: str | None) -> None:
 
         if method not in METHODS:
             raise InputError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
-
-
-def finish(
-    rows: pl.DataFrame, examined: Examination | None, incidents: list[Incident]
-) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
-    """One variable's verdicts, in the order of its rows, and its aggregates."""
-    flag_of, kind_of = outcomes(incidents)
-    expected: Array
-    score: Array
-    flags: Array
-    if examined is None:
-        entries = np.full(rows.height, -1)
-        expected = score = np.empty(0)
-        flags, ids, totals = np.empty(0, np.int8), np.empty(0, np.int32), []
-    else:
-        entries = examined.placement.entries.astype(np.intp)
-        expected, score = examined.expected, examined.score
-        ids = np.zeros(len(score), np.int32)
-        owners = np.array([home.incident for home in examined.homes], np.int32)[examined.numbers]
-        ids[examined.marked] = owners
-        flags = settle(examined.marks, score, examined.marked, flag_of[owners])
-        totals = [
-            aggregate_series(
-                examined.variable,
-                examined.series,
-                examined.timeline,
-                expected,
-                flags >= Flag.SUSPECT,
-                examined.quantity,
-                rows.schema["time"],
-            )
-        ]
-
-    empty = np.flatnonzero(entries < 0)
-
-    def by_row(column: Array, missing: float) -> Array:
-        found = column.take(entries) if len(column) else np.empty(len(entries), column.dtype)
-        found[empty] = missing
-        return found
-
-    row_ids = by_row(ids, 0)
-    _add_dropouts(rows, empty, incidents, row_ids)
-    columns = verdict_columns(
-        by_row(expected, np.nan),
-        by_row(score, np.nan).astype(np.float64),
-        by_row(flags, Flag.MISSING),
-        kind_of[row_ids],
-        row_ids,
-    )
-    verdicts = rows.select("time", "sensor", "variable", "value").with_columns(**columns)
-    return verdicts, totals
-
-
-def _add_dropouts(rows: pl.DataFrame, empty: Ints, incidents: list[Incident], ids: Ints) -> None:
-    """Give the empty cells within a dropout that incident's id."""
-    variable = rows["variable"].first()
-    gaps = [
-        (sensor, each.start, each.end, each.id)
-        for each in incidents
-        if len(empty) and each.silences(str(variable))
-        for sensor in each.sensors
-    ]
-    if not gaps:
-        return
-    spans = pl.DataFrame(gaps, ["sensor", "time", "end", "id"], orient="row")
-    cells = rows[empty].select("sensor", pl.col("time").to_physical(), row=empty).sort("time")
-    inside = cells.join_asof(
-        spans.cast({"sensor": rows.schema["sensor"]}).sort("time"),
-        on="time",
-        by="sensor",
-        check_sortedness=False,
-    ).filter(pl.col("time") <= pl.col("end"))
-    ids[inside["row"].to_numpy()] = inside["id"].to_numpy()
-
-
-def oddities(examined: Examination) -> Counter[str]:
-    """How many readings were ``repeats``, ``conflicts`` and ``unchecked``."""
-    return Counter(
-        repeats=examined.placement.repeats,
-        conflicts=examined.placement.conflicts,
-        unchecked=int(np.count_nonzero(np.isnan(examined.score))),
-    )
-
-
-def notes_on(variable: str, quantity: Quantity, odd: Counter[str]) -> list[str]:
-    """What was assumed of a variable, and its `oddities`."""
-    repeats, conflicts, unchecked = odd["repeats"], odd["conflicts"], odd["unchecked"]
-    kinds = {"angle": "an angle in degrees", "counter": "a counter", "state": "an on/off state"}
-    notes = {
-        f"{variable} was treated as {kinds.get(quantity.kind)}.": quantity.kind in kinds,
-        f"{variable} seems to be sent only when it changes.": quantity.on_change,
-        f"Duplicate {variable} readings, given their original's verdict: {repeats:,}.": repeats,
-        f"Conflicting {variable} readings, which repeat a sensor's time with another value and "
-        f"were each checked: {conflicts:,}.": conflicts,
-    }
-    reason = "too little history, no change to go by, or a date far from all the others"
-    notes[f"Unchecked {variable} readings (flag 2), for {reason}: {unchecked:,}."] = unchecked
-    return [note for note, applies in notes.items() if applies]

@@ -55,5 +55,5 @@ def recruit(group: list[Finding], comparison: Comparison, verdicts: Verdicts) ->
         missed = at[verdicts.marks[at] != Mark.WRONG]
         if 2 * len(missed) > len(at):  # Its peers were misled, so the group's course is the miss.
             verdicts.misses[at] = np.interp(entries.cells[at], sampled, course)
-        verdicts.marks[at], verdicts.score[at] = Mark.WRONG, np.maximum(verdicts.score[at], 0.85)
+        verdicts.marks[at], verdicts.score[at] = Mark.WRONG, np.maximum(verdicts.score[at], 0.92)
         verdicts.classes[at] = kind

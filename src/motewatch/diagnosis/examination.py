@@ -86,19 +86,22 @@ def examine(
     stated: Stated,
     method: str | None,
     others: Mapping[str, Series],
+    share: float = 1.0,
 ) -> Examination:
-    """Examine a variable's ``rows``, beside the ``others``."""
+    """Examine a variable's ``rows``, beside the ``others``. They are a ``share`` of its record."""
     series, placement = arranged
     quantity, timeline = recognise(variable, series, stated), lay_timeline(series)
     levels, places = to_levels(series, timeline, quantity), positions_of(series.sensors, positions)
-    model, comparison = learn(levels.series, levels.values, timeline, places, quantity.on_change)
+    model, comparison = learn(
+        levels.series, levels.values, timeline, places, quantity.on_change, share=share
+    )
     scatter = model.scales.jump * model.habits.spread
     replays, clones = find_copies(levels.series, timeline.cells, model.habits.resolution, scatter)
     feeds, clones = shared_feeds(series, clones)
     if feeds is not None:
         del comparison
         model, comparison = learn(
-            levels.series, levels.values, timeline, places, quantity.on_change, feeds
+            levels.series, levels.values, timeline, places, quantity.on_change, feeds, share
         )
     unaided = comparison
     aided = quantity.kind == "level" and not quantity.on_change and not method

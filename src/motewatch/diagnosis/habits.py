@@ -67,10 +67,11 @@ def frozen(series: Series, runs: Ints, habits: Habits) -> Ints:
 
 
 def learn_habits(
-    series: Series, levels: Floats, runs: Ints, timeline: Timeline
+    series: Series, levels: Floats, runs: Ints, timeline: Timeline, share: float
 ) -> tuple[Habits, Bools]:
     """Learn from ``levels`` (NaN where impossible) and the whole ``runs`` of the values.
 
+    The series is this ``share`` of the record.
     Also returns the eras, [sensors, ERAS], in which a sensor stood apart from the network.
     """
     values, lengths = levels[series.sample], runs[series.sample]
@@ -78,7 +79,7 @@ def learn_habits(
 
     low, high = row_quantiles(values, 0.01, 0.99)
     inside = (values != low[:, None]) & (values != high[:, None])
-    long_run = _long_runs(lengths, ~inside, series.counts)
+    long_run = _long_runs(lengths, ~inside, series.counts, share)
     moving = lengths < np.maximum(FROZEN_RUNS * long_run, FROZEN_LEAST)[:, None]
     unfrozen = runs < max(FROZEN_RUNS * typical(long_run), FROZEN_LEAST)
     apart = eras_apart(series, np.where(unfrozen, levels, np.nan), timeline)
@@ -104,7 +105,7 @@ def learn_habits(
 
     raw = np.where(railed, np.nan, series.values[series.sample])
     floor, ceiling = (
-        _natural(bound, raw, lengths, series.counts, centre, spread)
+        _natural(bound, raw, lengths, series.counts / share, centre, spread)
         for bound in row_quantiles(
             np.where(np.isnan(values), np.nan, series.values[series.sample]), 0.01, 0.99
         )
@@ -151,7 +152,7 @@ def _railed(moving: Floats, values: Floats, low: Floats, high: Floats) -> Bools:
     return railed
 
 
-def _long_runs(lengths: Ints, extreme: Bools, counts: Ints) -> Floats:
+def _long_runs(lengths: Ints, extreme: Bools, counts: Ints, share: float) -> Floats:
     """How long a run of equal values is when it is long, yet natural, from the sampled entries.
 
     That is what one run in a hundred exceeds or, if more, what the typical sensor does routinely.
@@ -172,7 +173,7 @@ def _long_runs(lengths: Ints, extreme: Bools, counts: Ints) -> Floats:
     own[lengths.max(axis=1) >= counts] = np.nan
     lively = own[total >= FEW_RUNS]
     network = typical(lively if len(lively) else own, np.inf)
-    routine = typical(exceeded_by(np.maximum(counts / 3000, 8)), 1.0)
+    routine = typical(exceeded_by(np.maximum(counts / 3000, 8 * share)), 1.0)
     long_run: Floats = np.clip(
         np.sqrt(np.fmin(own, 4 * network) * network), routine / 2, NEVER_MOVED
     )
@@ -180,7 +181,7 @@ def _long_runs(lengths: Ints, extreme: Bools, counts: Ints) -> Floats:
 
 
 def _natural(
-    bound: Floats, values: Floats, lengths: Ints, counts: Ints, centre: Floats, spread: Floats
+    bound: Floats, values: Floats, lengths: Ints, counts: Floats, centre: Floats, spread: Floats
 ) -> Floats:
     """Keep an extreme value where the quantity comes to rest on it, as light does on zero."""
     resting = values == bound[:, None]

@@ -48,14 +48,16 @@ def learn(
     positions: Floats | None,
     hold: bool,
     feeds: Ints | None = None,
+    share: float = 1.0,
 ) -> tuple[Model, Comparison]:
     """Learn from a record, and compare the record with the result.
 
     ``levels`` are the values on a linear scale, NaN where already known to be wrong.
     Sensors with the same number in ``feeds`` are one source, and do not vouch for each other.
+    ``share`` is how much of the record the series is, where it is a piece of an archive.
     """
     runs, whole_runs = run_lengths(series.starts, series.values)
-    habits, apart = learn_habits(series, levels, whole_runs, timeline)
+    habits, apart = learn_habits(series, levels, whole_runs, timeline, share)
     stuck = frozen(series, whole_runs, habits)
     entries, observed = _observe(series, levels, timeline, habits, runs, stuck, hold)
     steps = len(timeline.seconds)

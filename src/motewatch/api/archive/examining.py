@@ -71,7 +71,11 @@ def examine_piece(
     if not len(entries):
         return None
     beside = _Others(others, variables)
-    found = examine(piece.variable, rows, (series, placement), positions, stated, method, beside)
+    in_strand = blocks % piece.layout.strands == piece.number % piece.layout.strands
+    share = min(len(blocks) / in_strand.sum() / piece.layout.strands, 1.0)
+    found = examine(
+        piece.variable, rows, (series, placement), positions, stated, method, beside, share
+    )
     codes = rows["sensor"].to_physical().gather(placement.rows[series.starts[:-1]]).to_numpy()
     sensors, blocks = series.owners(entries), blocks[placement.rows[entries]]
     ticks = rows["time"].to_physical().to_numpy()[placement.rows[entries]]

@@ -21,7 +21,7 @@ ROOMY_BLOCK = 4096
 # The network is cut only if its strands would otherwise be shorter than this.
 SHORTEST_STRAND = 16_384
 FEWEST_BLOCKS, MOST_BLOCKS = 6, 24
-PATCHES = 8
+PATCHES = 4
 FEWEST_SENSORS = 128
 
 
