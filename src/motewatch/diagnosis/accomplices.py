@@ -3,7 +3,7 @@
 import numpy as np
 
 from motewatch.core.arrays import Floats
-from motewatch.core.robust import row_means, row_medians, thinned
+from motewatch.core.robust import row_means, row_medians, thinned, typical
 from motewatch.diagnosis.classifier import CLASSES
 from motewatch.diagnosis.findings import Finding
 from motewatch.diagnosis.model import Comparison
@@ -27,6 +27,16 @@ def recruit(group: list[Finding], comparison: Comparison, verdicts: Verdicts) ->
         cells = start + thinned(max(end - start, 0), SAMPLED)
         gaps: Floats = context.grid[:sensors, cells] - context.expected.wide[:sensors, cells]
         return gaps * spread
+
+    # The classifier may have been slow to start or quick to stop; the group's median is not.
+    low, high = max(first - (stop - first) // 2, 0), min(stop + (stop - first) // 2, steps)
+    some = members[:15]
+    gaps = context.grid[some, low:high] - context.expected.wide[some, low:high]
+    median = row_medians((gaps * spread[some]).T)
+    level = typical(median[first - low : stop - low])
+    lapses = low + np.flatnonzero(~(median * level > level**2 / 2))
+    first = int(lapses[lapses < first].max(initial=low - 1)) + 1
+    stop = int(lapses[lapses >= stop].min(initial=high))
 
     def jump(cell: int) -> Floats:
         return row_means(misses(cell, cell + EDGE)) - row_means(misses(cell - EDGE, cell))

@@ -54,7 +54,8 @@ def undo_shifts(
         if home.mark == Mark.WRONG and home.count >= 12 and home.kind in ("offset", "drift"):
             rate = home.rate if home.kind == "drift" else 0.0
             left = home.mean(SQUARE) - home.mean(MISS) ** 2 - rate**2 * home.time_variance
-            if left <= (1.5 * home.scale) ** 2:
+            plain = home.chance("offset") > 0.8 and left <= 0.2 * home.mean(SQUARE)
+            if plain or left <= (1.5 * home.scale) ** 2:
                 lines[number] = home.mean(MISS) - rate * home.mean(TIME), rate / DAY, home.seconds
     mended = ~np.isnan(lines[numbers, 0])
     entries, (shift, rate, origin) = marked[mended], lines[numbers[mended]].T

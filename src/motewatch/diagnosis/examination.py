@@ -15,15 +15,22 @@ from motewatch.diagnosis.copies import find_copies, shared_feeds
 from motewatch.diagnosis.corroboration import GridTrace, Trace
 from motewatch.diagnosis.dropouts import Silence, find_silences, patience, stray_steps
 from motewatch.diagnosis.estimates import best_estimates, undo_shifts
-from motewatch.diagnosis.findings import Finding, blame_run_ups, fold_fringes, join, stretches
+from motewatch.diagnosis.findings import Finding, join, stretches
 from motewatch.diagnosis.groups import liar_groups
+from motewatch.diagnosis.hindsight import (
+    blame_run_ups,
+    excuse_schedules,
+    fold_fringes,
+    is_steady_drift,
+    trace_back,
+)
 from motewatch.diagnosis.incidents import is_convincing
 from motewatch.diagnosis.levels import to_levels
 from motewatch.diagnosis.methods import published_chances
-from motewatch.diagnosis.model import learn
+from motewatch.diagnosis.model import Comparison, learn
 from motewatch.diagnosis.quantity import Quantity, recognise
 from motewatch.diagnosis.settings import Stated
-from motewatch.diagnosis.verdicts import Mark, blame_copies, overrule, weigh
+from motewatch.diagnosis.verdicts import Mark, Verdicts, blame_copies, overrule, weigh
 from motewatch.readings.grid import Timeline, lay_timeline
 from motewatch.readings.series import HOUR, Placement, Series, positions_of
 
@@ -108,17 +115,14 @@ def examine(
     companions = find_companions(series, levels.values, model, others if aided else {})
     if companions:
         comparison = learn_with(companions, series, levels.values, timeline, model)
+    lags: dict[int, float] = {}
     if method:
         chances, verdicts = published_chances(method, levels, comparison, timeline, places)
     else:
         chances = classify(comparison.entries, comparison.context)
         verdicts = weigh(levels, comparison, chances, quantity)
         blame_copies(verdicts, comparison, replays, clones)
-    clocks = [] if method else wrong_clocks(unaided.context, timeline)
-    for clock in clocks:
-        span = series.span(clock.sensor)
-        first, stop = span.start + np.searchsorted(timeline.cells[span], (clock.first, clock.stop))
-        overrule(verdicts, slice(first, stop), Mark.CLOCK)
+        lags = _blame_clocks(series, timeline, unaided, verdicts)
     stray = stray_steps(timeline.seconds)
     dated = ~stray[timeline.cells] if stray.any() else np.ones(len(timeline.cells), np.bool_)
     if stray.any():
@@ -130,14 +134,17 @@ def examine(
 
     pieces, marked, numbers = stretches(series, comparison, verdicts, ticks)
     sure = [each for each in pieces if is_convincing(each, quantity) and not method]
-    if plots := liar_groups(sure, len(series.sensors)):
-        for group in plots:
-            recruit(group, comparison, verdicts)
+    plots, drifts = liar_groups(sure, len(series.sensors)), list(filter(is_steady_drift, sure))
+    for group in plots:
+        recruit(group, comparison, verdicts)
+    for drift in drifts:
+        trace_back(drift, series, verdicts)
+    if plots or drifts:
         pieces, marked, numbers = stretches(series, comparison, verdicts, ticks)
-    lags = {clock.sensor: clock.hours * HOUR for clock in clocks}
     for piece in pieces:
         if piece.mark == Mark.CLOCK:
             piece.lag = lags[piece.sensor]
+    excuse_schedules(pieces, comparison)
     blame_run_ups(pieces)
     homes = fold_fringes(join(pieces, {}))
     note_companions(list(dict.fromkeys(homes)), companions, unaided)
@@ -166,6 +173,18 @@ def examine(
         silences=find_silences(series, waits, dated, timeline.seconds[~stray][-1]),
         twins=[] if feeds is None else _twins(feeds),
     )
+
+
+def _blame_clocks(
+    series: Series, timeline: Timeline, comparison: Comparison, verdicts: Verdicts
+) -> dict[int, float]:
+    """Mark what wrong clocks stamped, and say how many seconds ahead each of those sensors is."""
+    clocks = wrong_clocks(comparison.context, timeline)
+    for clock in clocks:
+        span = series.span(clock.sensor)
+        first, stop = span.start + np.searchsorted(timeline.cells[span], (clock.first, clock.stop))
+        overrule(verdicts, slice(first, stop), Mark.CLOCK)
+    return {clock.sensor: clock.hours * HOUR for clock in clocks}
 
 
 def _twins(feeds: Ints) -> list[tuple[int, ...]]:

@@ -1,6 +1,5 @@
 """Marked readings gathered into findings: one stretch of one sensor, with its measurements."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -185,23 +184,6 @@ def stretches(
     return findings, marked, numbers
 
 
-def blame_run_ups(findings: list[Finding]) -> None:
-    """A real event passes. A huge departure that runs into a failure was the start of that."""
-    huge = [each for each in findings if abs(each.peak) > 2 * each.swing]
-    failures = defaultdict(list)
-    for finding in huge:
-        if finding.mark >= Mark.FROZEN:
-            failures[finding.sensor].append(finding)
-    for finding in huge:
-        if finding.mark <= Mark.WRONG and any(
-            each.first - 20 * REACH <= finding.last <= each.last
-            for each in failures[finding.sensor]
-        ):
-            finding.mark, finding.certainty = Mark.WRONG, 1.0
-            finding.sums[SCORE] = max(finding.sums[SCORE], 0.8 * finding.count)
-            finding.sums[CHANCES + CLASSES.index("event")] = 0
-
-
 def join(findings: list[Finding], latest: dict[tuple[int, int], Finding]) -> list[Finding]:
     """Fold each finding into the ``latest`` of its sensor and mark if it continues that one.
 
@@ -216,29 +198,6 @@ def join(findings: list[Finding], latest: dict[tuple[int, int], Finding]) -> lis
             latest[key] = finding
         homes.append(latest[key])
     return homes
-
-
-def fold_fringes(homes: list[Finding]) -> list[Finding]:
-    """Let a certain fault take over the classifier's short findings at its edges or within it."""
-    certain, hosts = defaultdict(list), {}
-    for finding in dict.fromkeys(homes):
-        if finding.mark > Mark.WRONG:
-            certain[finding.sensor].append(finding)
-    for fringe in dict.fromkeys(homes):
-        for host in certain.get(fringe.sensor, ()) if fringe.mark == Mark.WRONG else ():
-            touches = fringe.first - 2 <= host.last and host.first <= fringe.last + 2
-            within = host.first < fringe.first and fringe.last < host.last
-            if touches and fringe.count <= min(host.count / 4, np.inf if within else 3 * REACH):
-                host.first, host.start = (
-                    min(host.first, fringe.first),
-                    min(host.start, fringe.start),
-                )
-                host.last, host.end = max(host.last, fringe.last), max(host.end, fringe.end)
-                host.sums = [total * (1 + fringe.count / host.count) for total in host.sums]
-                host.sums[COUNT] = round(host.sums[COUNT])
-                hosts[fringe] = host
-                break
-    return [hosts.get(home, home) for home in homes]
 
 
 def _witnesses(comparison: Comparison, sensors: Ints, first: Ints, last: Ints) -> list[list[int]]:

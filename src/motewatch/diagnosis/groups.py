@@ -61,7 +61,7 @@ def _is_event(group: list[Finding], sensors: int) -> bool:
     witnesses = {finding.sensor for finding in group if finding.count >= 3}
     readings = sum(finding.count for finding in group)
     chance = sum(finding.chance("event") * finding.count for finding in group) / readings
-    return len(witnesses) >= (3 if sensors >= 12 else 2) and chance >= 0.35
+    return len(witnesses) >= (3 if sensors >= 12 else 2) and chance >= 0.27
 
 
 def liar_groups(findings: list[Finding], sensors: int) -> list[list[Finding]]:

@@ -23,6 +23,7 @@ EVENT, SPIKED, STUCK, NOISE = map(CLASSES.index, ("event", "spike", "stuck", "no
 # One reading that leaves and rejoins the others by this many usual jumps is a spike for certain.
 SPIKE = 15.0
 BESIDE = 5
+TELLING = 5.0
 # The score of two sensors that read the same, when nothing says which of them is the copy.
 EITHER = 0.6
 
@@ -68,13 +69,17 @@ def weigh(levels: Levels, comparison: Comparison, chances: Chances, quantity: Qu
     ]
     resting = np.maximum(habits.floor_share, np.median(habits.floor_share))
     showery = resting > (0.3 if quantity.rain else 0.7)
+    scales = comparison.context.scales
+    # The lighter the tails of a network's misses, the less a large one can be a site's own swing.
+    telling = TELLING * scales.miss * np.exp(1.5 * np.maximum(scales.network_miss_tail, 0))
+    telling = np.where(scales.miss < 0.3, telling, np.inf)
     over_spans(
         lambda first, stop: _decide(
             entries.starts,
             entries.scaled,
             chances,
             habits,
-            (known, np.where(showery, habits.spread.max() / habits.spread, 0)),
+            (known, np.where(showery, habits.spread.max() / habits.spread, 0), telling),
             quantity.sensitivity * (quantity.kind != "state"),
             first,
             stop,
@@ -83,7 +88,6 @@ def weigh(levels: Levels, comparison: Comparison, chances: Chances, quantity: Qu
         len(known),
         len(marks) / len(known),
     )
-    scales = comparison.context.scales
     bar = SPIKE * np.maximum(scales.jump, scales.step / 3) * np.exp(np.maximum(scales.jump_tail, 0))
     bar = np.where(showery | (quantity.kind == "state"), np.inf, bar * habits.spread)
     _isolate_spikes(
@@ -145,19 +149,24 @@ def _decide(
     scaled: Floats,
     chances: Chances,
     habits: Habits,
-    sorts: tuple[Bools, Floats],
+    sorts: tuple[Bools, Floats, Floats],
     sensitivity: float,
     first: int,
     stop: int,
     out: tuple[Ints, Floats, Floats],
 ) -> None:
-    (known, showers), (marks, score, misses) = sorts, out
+    (known, showers, telling), (marks, score, misses) = sorts, out
     for sensor in range(first, stop):
         outlandish = 4 + 2.5 * habits.reach[sensor]
         cloudburst = 10 * outlandish * showers[sensor]
         quantum = 1.3 * habits.resolution[sensor] / habits.spread[sensor]
         for at in range(starts[sensor], starts[sensor + 1]):
             row, miss = chances.classes[at], scaled[at] - chances.expected[at]
+            if abs(miss) > telling[sensor]:
+                row[0] *= 0.15
+                total = row[0] + row[1] + row[2] + row[3] + row[4] + row[5] + row[6] + row[7]
+                for column in range(len(CLASSES)):
+                    row[column] /= max(total, 1e-9)
             wrong = row[2] + row[3] + row[4] + row[5] + row[6] + row[7]
             if min(abs(miss), abs(scaled[at])) > outlandish and row[EVENT] < 0.5:
                 wrong = max(wrong, 0.9)  # Beyond anything that the classifier was shown.
@@ -167,7 +176,7 @@ def _decide(
             if cloudburst and -2 < scaled[at] < cloudburst:
                 wrong = row[STUCK]  # Rain that falls on one gauge only is still rain.
             wrong = wrong * sensitivity / (wrong * sensitivity + max(1 - wrong, 1e-7))
-            mark = Mark.WRONG if wrong > 0.5 else Mark.EVENT if row[EVENT] > 0.25 else Mark.NONE
+            mark = Mark.WRONG if wrong > 0.5 else Mark.EVENT if row[EVENT] > 0.15 else Mark.NONE
             if miss != miss or (rounding and mark == Mark.EVENT) or sensitivity == 0:
                 mark, wrong = Mark.NONE, 0.0
             if not known[sensor]:
