@@ -203,8 +203,8 @@ class Monitor:
             numbers = np.zeros(len(names), np.int64)
             present = np.flatnonzero(np.bincount(codes[span]))
             heard = [names[code] for code in present.tolist()]
-            known = list(map(channel.numbers.get, heard))
-            numbers[present] = list(map(channel.number, heard)) if None in known else known
+            known = [channel.numbers.get(name, -1) for name in heard]
+            numbers[present] = list(map(channel.number, heard)) if -1 in known else known
             answers += channel.take(
                 numbers[codes[span]], ticks[span], values[span], self._positions
             )

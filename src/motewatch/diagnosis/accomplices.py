@@ -45,7 +45,7 @@ def recruit(group: list[Finding], comparison: Comparison, verdicts: Verdicts) ->
     before = row_means(np.hstack([misses(first - length, first), misses(stop, stop + length)]))
     course = np.nan_to_num(row_medians(during[members].T))
     during = during - before[:, None]
-    share = row_means(during * course) / max(np.mean(course**2), 1e-300)
+    share = row_means(during * course) / max(float(np.mean(course**2)), 1e-300)
     left = np.sqrt(row_means((during - share[:, None] * course) ** 2))
     size = np.sqrt(np.mean(course**2))
     usual = context.scales.wide_miss[:sensors] * spread[:, 0]

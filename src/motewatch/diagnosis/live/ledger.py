@@ -97,7 +97,7 @@ class Ledger:
         return [current.get(home) for home in homes]
 
     def _promote(self, piece: Finding) -> None:
-        """A flat run or a copy is certain only after a while, and may be open as a fault by then."""
+        """A flat run or a copy is certain only after a while, and may by then be open already."""
         doubt = self.latest.get((piece.sensor, Mark.WRONG))
         proof = piece.mark in (Mark.FROZEN, Mark.REPLAY, Mark.CLONE)
         new = (piece.sensor, piece.mark) not in self.latest
