@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tests.detectors.reference import TABLES, reference
 
 from motewatch import InputError
 from motewatch.detectors import ABOD, LBABOD, FastABOD
 from tests.detectors import naive_projections as naive
+from tests.detectors.reference import TABLES, reference
 
 
 def noise(rows, columns, seed=0):

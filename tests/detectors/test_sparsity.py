@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from tests.detectors.reference import TABLES, reference
 
 from motewatch import InputError
 from motewatch.detectors import Sparsity
 from tests.detectors import naive_projections as naive
+from tests.detectors.reference import TABLES, reference
 
 
 def related(rows=1500, columns=8):
