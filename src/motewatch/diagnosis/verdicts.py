@@ -72,7 +72,7 @@ def weigh(levels: Levels, comparison: Comparison, chances: Chances, quantity: Qu
     scales = comparison.context.scales
     # The lighter the tails of a network's misses, the less a large one can be a site's own swing.
     telling = TELLING * scales.miss * np.exp(1.5 * np.maximum(scales.network_miss_tail, 0))
-    telling = np.where(scales.miss < 0.3, telling, np.inf)
+    telling = np.where((scales.miss < 0.3) & (habits.readings >= 3 * WARM_UP), telling, np.inf)
     over_spans(
         lambda first, stop: _decide(
             entries.starts,

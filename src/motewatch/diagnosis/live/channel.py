@@ -185,13 +185,14 @@ class Channel:
         return {"sensor": sensors, "ticks": ticks, "value": values, **verdicts}
 
     def _learn_if_due(self, positions: pl.DataFrame | None) -> None:
-        """Learn when enough of the history is new, and sooner for sensors that have warmed up."""
+        """Learn when enough of the history is new, and sooner for sensors that are new."""
         history, pace = self.history, self.pace
         modelled = np.zeros(len(history.counts))
         if self.learnt is not None:
             modelled[: len(self.learnt.waits)] = self.learnt.model.habits.readings
         new = (pace.arrivals - self.learnt_at) / history.counts.sum() if self.learnt else 1
-        newcomers = ((modelled < WARM_UP) & (history.counts >= WARM_UP)).any()
+        grown = history.counts >= np.maximum(1.3 * modelled, WARM_UP)
+        newcomers = (grown & (modelled < SHORTEST)).any()
         # What most sensors have agreed on for so long is the new normal.
         active = np.count_nonzero(history.decided < history.counts)
         changed = self.ledger.count_astray(WARM_UP) > max(active / 2, 1)
