@@ -219,7 +219,7 @@ def main() -> None:
     if options.only in (None, "river"):
         for batch in (1, STEPS_PER_POST, 50):
             ours, theirs = beside_river(frame, steps // 5, batch, sample=10)
-            row(f"Monitor.update, {batch} steps a call", "river on 10 sensors", ours, theirs)
+            row(f"Monitor.update, steps a call: {batch}", "river on 10 sensors", ours, theirs)
 
 
 if __name__ == "__main__":

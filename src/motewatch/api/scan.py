@@ -20,6 +20,7 @@ from motewatch.diagnosis.trust import rate_sensors
 from motewatch.readings import Readings, ReadOptions, read_readings
 from motewatch.readings.series import by_variable, to_series
 
+_SLICE = 131_072
 Progress = Callable[[str, float], None]
 
 
@@ -95,7 +96,7 @@ def scan(
             found = examined.pop(variable, None)
             owners = [home.incident for home in found.homes] if found else []
             rows, totals = finish(variables[variable], found, owners, incidents)
-            return rows.with_columns(map(_as_text, rows["sensor", "variable"])), rows, totals
+            return _with_text(rows, variable), rows, totals
 
         texts, coded, totals = zip(*thread_map(complete, variables), strict=True)
     aggregates = chain([pl.DataFrame(schema=aggregates_schema(time))], *totals)
@@ -114,10 +115,16 @@ def scan(
     )
 
 
-def _as_text(column: pl.Series) -> pl.Series:
-    """A cast from Enum that is several times faster than Polars's own."""
-    names: pl.Series = column.dtype.categories  # type: ignore[attr-defined]
-    return names.gather(column.to_physical()).alias(column.name)
+def _with_text(rows: pl.DataFrame, variable: str) -> pl.DataFrame:
+    """Turn the Enums into text, faster than a cast does and in half the memory."""
+    names: pl.Series = rows.schema["sensor"].categories  # type: ignore[attr-defined]
+    rows = rows.with_columns(sensor=names.gather(rows["sensor"].to_physical()))
+    # Every slice shares one buffer for the variable's name.
+    label = pl.Series("variable", [variable]).new_from_index(0, min(rows.height, _SLICE))
+    starts = range(0, max(rows.height, 1), _SLICE)
+    return pl.concat(
+        rows.slice(at, _SLICE).with_columns(label[: rows.height - at]) for at in starts
+    )
 
 
 def check_method(method: str | None) -> None:

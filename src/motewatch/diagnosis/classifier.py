@@ -85,5 +85,5 @@ def classify_spans(
         edges = bounds[first : stop + 1] - start
         run_layers(shipped_weights(), rows, edges, memory[own], settled[own], classes[start:])
 
-    over_spans(run, len(spans), WIDTH * bounds[-1] / max(len(spans), 1))
+    over_spans(run, len(spans), 5 * bounds[-1] / max(len(spans), 1))
     return Chances(expected, classes)

@@ -99,8 +99,9 @@ class Channel:
         last = history.last / self.per_second
         due = np.maximum(history.until(self._ticks(pace.horizons(last, wall))), history.decided)
         places = history.places(history.decided, due)
-        self._leave_unchecked(places)
-        if learnt is not None and (due > history.decided)[: len(learnt.waits)].any():
+        modelled = len(learnt.waits) if learnt else 0
+        self._leave_unchecked(places[(due - history.decided)[:modelled].sum() :])
+        if learnt is not None and (due > history.decided)[:modelled].any():
             self._judge(learnt, due, traces)
         history.decided = due
         now = pace.now if wall == np.inf else max(pace.now, wall)
@@ -256,6 +257,7 @@ class Channel:
             score=verdicts.score[entries],
             flag=flags[entries],
             kind=NO_KIND,
+            incident=0,
         )
         history.put(window.places[marked], kind=kinds, incident=ids)
         self.ledger.note_gaps(self._gaps(series, entries, learnt.waits), series.intervals, narrator)
