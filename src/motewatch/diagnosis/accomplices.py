@@ -4,10 +4,9 @@ import numpy as np
 
 from motewatch.core.arrays import Floats
 from motewatch.core.robust import row_means, row_medians, thinned, typical
-from motewatch.diagnosis.classifier import CLASSES
 from motewatch.diagnosis.findings import Finding
 from motewatch.diagnosis.model import Comparison
-from motewatch.diagnosis.verdicts import Mark, Verdicts
+from motewatch.diagnosis.verdicts import Mark, Verdicts, accuse
 
 SAMPLED = 96
 # Readings on each side of an edge, for measuring the jump across it.
@@ -56,7 +55,7 @@ def recruit(group: list[Finding], comparison: Comparison, verdicts: Verdicts) ->
     for edge in edges:
         theirs = np.median(edge[members])
         jumps &= (np.abs(edge - theirs) < 0.3 * abs(theirs)) & (abs(theirs) > 6 * noise)
-    kind = np.eye(len(CLASSES))[CLASSES.index(max(group, key=lambda each: each.count).kind)]
+    kind = max(group, key=lambda each: each.count).kind
     sampled = first + thinned(length, SAMPLED)
     for sensor in np.flatnonzero(follows | jumps).tolist():
         own = slice(entries.starts[sensor], entries.starts[sensor + 1])
@@ -65,5 +64,4 @@ def recruit(group: list[Finding], comparison: Comparison, verdicts: Verdicts) ->
         missed = at[verdicts.marks[at] != Mark.WRONG]
         if 2 * len(missed) > len(at):  # Its peers were misled, so the group's course is the miss.
             verdicts.misses[at] = np.interp(entries.cells[at], sampled, course)
-        verdicts.marks[at], verdicts.score[at] = Mark.WRONG, np.maximum(verdicts.score[at], 0.92)
-        verdicts.classes[at] = kind
+        accuse(verdicts, at, kind, 0.92)

@@ -7,7 +7,7 @@ import numpy as np
 from motewatch.diagnosis.classifier import CLASSES
 from motewatch.diagnosis.findings import CHANCES, COUNT, MISS, REACH, SCORE, TIME, Finding
 from motewatch.diagnosis.model import Comparison
-from motewatch.diagnosis.verdicts import Mark, Verdicts
+from motewatch.diagnosis.verdicts import Mark, Verdicts, accuse
 from motewatch.readings.series import DAY, Series
 
 # A lone sensor that has made a step of some size this often does so by habit.
@@ -22,8 +22,7 @@ def trace_back(drift: Finding, series: Series, verdicts: Verdicts) -> None:
     own = slice(int(series.starts[drift.sensor]), drift.first)
     at = np.arange(own.start + series.seconds[own].searchsorted(drift.seconds - lead), drift.first)
     at = at[np.isin(verdicts.marks[at], (Mark.NONE, Mark.EVENT))]
-    verdicts.marks[at], verdicts.score[at] = Mark.WRONG, np.maximum(verdicts.score[at], 0.75)
-    verdicts.classes[at] = np.eye(len(CLASSES))[CLASSES.index("drift")]
+    accuse(verdicts, at, "drift", 0.75)
 
 
 def is_steady_drift(finding: Finding) -> bool:

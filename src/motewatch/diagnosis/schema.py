@@ -34,7 +34,6 @@ KINDS = (
     "undecided",
 )
 _KIND_NAMES = pl.Series([*KINDS, None])
-STATUSES = ("failed", "lying", "faulty", "silent", "watch", "unchecked", "healthy")
 
 
 def readings_schema(time: pl.DataType) -> pl.Schema:

@@ -69,6 +69,7 @@ def weigh(levels: Levels, comparison: Comparison, chances: Chances, quantity: Qu
     ]
     resting = np.maximum(habits.floor_share, np.median(habits.floor_share))
     showery = resting > (0.3 if quantity.rain else 0.7)
+    showers = np.where(showery, habits.spread.max() / habits.spread, 0)
     scales = comparison.context.scales
     # The lighter the tails of a network's misses, the less a large one can be a site's own swing.
     telling = TELLING * scales.miss * np.exp(1.5 * np.maximum(scales.network_miss_tail, 0))
@@ -79,7 +80,7 @@ def weigh(levels: Levels, comparison: Comparison, chances: Chances, quantity: Qu
             entries.scaled,
             chances,
             habits,
-            (known, np.where(showery, habits.spread.max() / habits.spread, 0), telling),
+            (known, showers, telling),
             quantity.sensitivity * (quantity.kind != "state"),
             first,
             stop,
@@ -98,8 +99,7 @@ def weigh(levels: Levels, comparison: Comparison, chances: Chances, quantity: Qu
         verdicts[:4],
     )
     if levels.glitches is not None:
-        overrule(verdicts, np.flatnonzero(levels.glitches), Mark.WRONG)
-        chances.classes[levels.glitches] = np.eye(len(CLASSES))[SPIKED]
+        accuse(verdicts, np.flatnonzero(levels.glitches), "spike", 1.0)
     if quantity.kind != "state":  # A switch may rightly stay as it is for any length of time.
         overrule(verdicts, comparison.frozen, Mark.FROZEN)
     beyond = np.flatnonzero(entries.values > quantity.implausible)
@@ -112,6 +112,13 @@ def overrule(verdicts: Verdicts, entries: Ints | slice, mark: Mark, score: float
     """Mark entries as wrong, unless a weightier reason has them already."""
     verdicts.marks[entries] = np.maximum(verdicts.marks[entries], mark)
     verdicts.score[entries] = score
+
+
+def accuse(verdicts: Verdicts, entries: Ints, kind: str, score: float) -> None:
+    """Mark entries as the classifier would a fault of this kind, with at least this score."""
+    verdicts.marks[entries] = Mark.WRONG
+    verdicts.score[entries] = np.fmax(verdicts.score[entries], score)
+    verdicts.classes[entries] = np.eye(len(CLASSES))[CLASSES.index(kind)]
 
 
 def blame_copies(
