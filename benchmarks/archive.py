@@ -17,6 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -26,7 +27,7 @@ import motewatch
 from motewatch.api.archive import scan_archive
 from motewatch.api.archive.run import PIECE_READINGS
 from motewatch.core.cluster import local_cluster, open_cluster
-from motewatch.diagnosis.schema import FLAGGED
+from motewatch.diagnosis import sampling
 from motewatch.readings.generate import generate_network
 
 SENSORS = 200
@@ -114,26 +115,26 @@ def both_ways(frame, places, folder, pieces):
     return motewatch.scan(path, places).readings, cut.readings.collect()
 
 
+def least_sample(frame):
+    """Learn from the fewest steps that an archive of any size would be learnt from."""
+    readings = frame["sensor"].n_unique() * sampling.SAMPLED_STEPS
+    return patch.object(sampling, "SAMPLED_READINGS", readings)
+
+
 def agreement(networks, folder, pieces):
-    """The control scans in memory too, but without the first 0.5% of the record."""
-    print(
-        "|Network|Readings|Same flag|Same flagged or not|Control: same flag|\n" + "|---" * 5 + "|"
-    )
+    print("|Network|Readings|Learnt whole|Learnt from a sample|Sample against whole|")
+    print("|---" * 5 + "|")
     rows, keys = [], ["variable", "sensor", "time", "value"]
     for path in sorted(networks.glob("*.parquet")):
         frame = pl.read_parquet(path).select(pl.exclude("^label.*$"))
-        places = next(networks.glob(f"{path.stem}.sensors.csv"), None)
-        whole, cut = both_ways(frame, places, folder, pieces)
-        one, other = (readings.sort(keys)["flag"] for readings in (whole, cut))
-        later = pl.col("time") > frame["time"].sort()[frame.height // 200]
-        control = motewatch.scan(frame.filter(later), places).readings.sort(keys)["flag"]
-        same = (
-            (one == other).mean(),
-            (one.is_in(FLAGGED) == other.is_in(FLAGGED)).mean(),
-            (whole.filter(later).sort(keys)["flag"] == control).mean(),
-        )
-        rows.append((len(one), *same))
-        print(f"|{path.stem}|{len(one):,}|{percentages(same)}|", flush=True)
+        given = frame, next(networks.glob(f"{path.stem}.sensors.csv"), None), folder, pieces
+        scans = both_ways(*given)
+        with least_sample(frame):
+            scans += both_ways(*given)
+        flags = [readings.sort(keys)["flag"] for readings in scans]
+        same = [(flags[one] == flags[other]).mean() for one, other in ((0, 1), (2, 3), (0, 2))]
+        rows.append((len(flags[0]), *same))
+        print(f"|{path.stem}|{len(flags[0]):,}|{percentages(same)}|", flush=True)
     counts, *shares = np.array(rows).T
     print(f"|All|{counts.sum():,.0f}|{percentages(np.average(shares, 1, counts))}|")
 

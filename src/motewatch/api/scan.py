@@ -1,27 +1,25 @@
 """Scan a sensor network's readings."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import polars as pl
 
 from motewatch.api.result import ScanResult
-from motewatch.core.errors import InputError
 from motewatch.core.kernel import COMPILING, announcing
+from motewatch.core.progress import Progress, unreported
 from motewatch.core.threads import balanced_map, thread_map
 from motewatch.diagnosis.conclusions import conclude, finish, notes_on, oddities
 from motewatch.diagnosis.examination import Examination, examine
 from motewatch.diagnosis.incidents import incident_frame
-from motewatch.diagnosis.schema import aggregates_schema
+from motewatch.diagnosis.methods import check_method
+from motewatch.diagnosis.schema import aggregates_schema, with_text
 from motewatch.diagnosis.settings import Config, load_settings
 from motewatch.diagnosis.trust import rate_sensors
 from motewatch.readings import Readings, ReadOptions, read_readings
-from motewatch.readings.series import by_variable, to_series
-
-_SLICE = 131_072
-Progress = Callable[[str, float], None]
+from motewatch.readings.series import Series, by_variable, to_series
 
 
 def scan(
@@ -57,7 +55,7 @@ def scan(
     >>> result.sensors.height
     8
     """
-    report = progress or (lambda _stage, _share: None)
+    report = progress or unreported
     settings = load_settings(config)
     check_method(method)
     report("Reading", 0.0)
@@ -72,12 +70,15 @@ def scan(
         arranged = dict(zip(variables, thread_map(to_series, variables.values()), strict=True))
         present = {name: series for name, (series, _) in arranged.items() if series.sensors}
 
+        def whole(variable: str, _sensors: list[str]) -> Series:
+            return present[variable]
+
         def check(variable: str) -> Examination:
             report(f"Checking {variable}", sum(shares))
             rows, stated = variables[variable], settings.of(variable)
             if source.on_change and stated.on_change is None:
                 stated = replace(stated, on_change=True)
-            others = {name: series for name, series in present.items() if name != variable}
+            others = {name: partial(whole, name) for name in present if name != variable}
             found = examine(
                 variable, rows, arranged.pop(variable), source.positions, stated, method, others
             )
@@ -94,9 +95,9 @@ def scan(
 
         def complete(variable: str) -> tuple[pl.DataFrame, pl.DataFrame, list[pl.DataFrame]]:
             found = examined.pop(variable, None)
-            owners = [home.incident for home in found.homes] if found else []
-            rows, totals = finish(variables[variable], found, owners, incidents)
-            return _with_text(rows, variable), rows, totals
+            homes = found.homes if found else []
+            rows, totals = finish(variables[variable], found, homes, incidents)
+            return with_text(rows, variable), rows, totals
 
         texts, coded, totals = zip(*thread_map(complete, variables), strict=True)
     aggregates = chain([pl.DataFrame(schema=aggregates_schema(time))], *totals)
@@ -113,24 +114,3 @@ def scan(
         notes,
         source,
     )
-
-
-def _with_text(rows: pl.DataFrame, variable: str) -> pl.DataFrame:
-    """Turn the Enums into text, faster than a cast does and in half the memory."""
-    names: pl.Series = rows.schema["sensor"].categories  # type: ignore[attr-defined]
-    rows = rows.with_columns(sensor=names.gather(rows["sensor"].to_physical()))
-    # Every slice shares one buffer for the variable's name.
-    label = pl.Series("variable", [variable]).new_from_index(0, min(rows.height, _SLICE))
-    starts = range(0, max(rows.height, 1), _SLICE)
-    return pl.concat(
-        rows.slice(at, _SLICE).with_columns(label[: rows.height - at]) for at in starts
-    )
-
-
-def check_method(method: str | None) -> None:
-    """Refuse a name that is no published detector's."""
-    if method is not None:
-        from motewatch.network.methods import METHODS
-
-        if method not in METHODS:
-            raise InputError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")

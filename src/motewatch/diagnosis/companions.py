@@ -1,6 +1,7 @@
 """A sensor's other variables as its peers, where other sensors say little about it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from motewatch.core.arrays import Floats
 from motewatch.core.robust import row_means, typical
 from motewatch.diagnosis.findings import MISS, REACH, SCORE, Finding
+from motewatch.diagnosis.fits import Fits
+from motewatch.diagnosis.levels import Levels
 from motewatch.diagnosis.model import Comparison, Model, learn
 from motewatch.diagnosis.verdicts import Mark
 from motewatch.readings.grid import BRIDGED, Timeline
@@ -21,25 +24,30 @@ FEWEST = 150
 TRIES = 3
 
 
-class Companion(NamedTuple):
-    """Another ``variable`` at one ``sensor``'s own times, turned over if it runs the other way."""
+# For each other variable, a function that reads it: at least for the sensors named.
+Others = Mapping[str, Callable[[list[str]], Series]]
+
+
+class Link(NamedTuple):
+    """Another ``variable`` that follows one ``sensor``'s own or, if ``sign`` is -1, opposes it."""
 
     sensor: int
     variable: str
-    values: Floats
+    sign: float
 
 
-def find_companions(
-    series: Series, levels: Floats, model: Model, others: Mapping[str, Series]
-) -> list[Companion]:
+def find_links(series: Series, levels: Floats, model: Model, others: Others) -> list[Link]:
     """The other variables that predict weakly linked sensors clearly better than their peers do."""
     weak = np.flatnonzero((model.scales.miss >= WEAK) & (series.counts >= FEWEST)).tolist()
-    found = []
-    for variable, other in others.items() if weak else ():
-        rows, failures = {name: row for row, name in enumerate(other.sensors)}, 0
-        for sensor in weak:
-            row = rows.get(series.sensors[sensor])
-            if row is None or other.counts[row] < FEWEST:
+    links = []
+    for variable, read in others.items() if weak else ():
+        failures = 0
+        # Most variables fail at once, and then little of them has been read.
+        records = chain.from_iterable(
+            _records(series, part, read) for part in (weak[: 2 * TRIES], weak[2 * TRIES :]) if part
+        )
+        for sensor, other, row in records:
+            if other.counts[row] < FEWEST:
                 continue
             picks = series.sample[sensor, :: len(series.sample[sensor]) // 256 + 1]
             pair = _at(other, row, series.seconds[picks]), levels[picks]
@@ -52,29 +60,55 @@ def find_companions(
                 left = np.inf
             # An exact function of the variable is derived from it, and shares its faults.
             if 0.01 < left / model.habits.spread[sensor] <= BETTER * model.scales.miss[sensor]:
-                values = _at(other, row, series.seconds[series.span(sensor)])
-                found.append(Companion(sensor, variable, np.sign(slope) * values))
-            elif (failures := failures + 1) >= TRIES + len(found):
+                links.append(Link(sensor, variable, float(np.sign(slope))))
+            elif (failures := failures + 1) >= TRIES + len(links):
                 break
-    return found
+    return links
+
+
+def _records(
+    series: Series, sensors: list[int], read: Callable[[list[str]], Series]
+) -> list[tuple[int, Series, int]]:
+    """Those of these sensors that have another variable, with its series and their row in it."""
+    names = [series.sensors[sensor] for sensor in sensors]
+    other = read(names)
+    rows = map(other.numbers.get, names)
+    return [(own, other, row) for own, row in zip(sensors, rows, strict=True) if row is not None]
+
+
+def _companions(links: list[Link], others: Others, series: Series) -> Iterator[Floats]:
+    """Each link's variable at its sensor's own times."""
+    for variable, own in groupby(links, lambda link: link.variable):
+        signs = {link.sensor: link.sign for link in own}
+        records = {each[0]: each[1:] for each in _records(series, list(signs), others[variable])}
+        for sensor, sign in signs.items():
+            seconds = series.seconds[series.span(sensor)]
+            yield sign * _at(*records[sensor], seconds) if sensor in records else seconds * np.nan
 
 
 def learn_with(
-    companions: list[Companion], series: Series, levels: Floats, timeline: Timeline, model: Model
+    links: list[Link],
+    others: Others,
+    series: Series,
+    levels: Levels,
+    timeline: Timeline,
+    model: Model,
+    fits: Fits,
+    share: float = 1.0,
 ) -> Comparison:
     """Learn again with each companion as one more sensor, whose rows follow the real ones."""
-    spans = [series.span(each.sensor) for each in companions]
-    added = [each.values for each in companions]
+    spans = [series.span(link.sensor) for link in links]
+    added = list(_companions(links, others, series))
     wider = Series(
-        [*series.sensors, *(each.variable for each in companions)],
+        [*series.sensors, *(link.variable for link in links)],
         np.append(series.starts, series.starts[-1] + np.cumsum([len(each) for each in added])),
         np.concatenate([series.seconds, *(series.seconds[span] for span in spans)]),
         np.concatenate([series.values, *added]),
     )
     cells = np.concatenate([timeline.cells, *(timeline.cells[span] for span in spans)])
     clock = Timeline(timeline.step, timeline.seconds, cells)
-    entries, context, frozen = learn(wider, np.concatenate([levels, *added]), clock, None, False)[1]
-    count = len(levels)
+    values, count = np.concatenate([levels.values, *added]), len(levels.values)
+    entries, context, frozen = learn(wider, values, clock, None, False, fits, share)[1]
     entries = entries._replace(
         starts=series.starts,
         **{
@@ -87,11 +121,9 @@ def learn_with(
     return Comparison(entries, context._replace(near=near), frozen[frozen < count])
 
 
-def note_companions(
-    findings: list[Finding], companions: list[Companion], unaided: Comparison
-) -> None:
+def note_companions(findings: list[Finding], links: list[Link], unaided: Comparison) -> None:
     """Name each finding's companion, and measure how far the sensor left its own course."""
-    aids = {each.sensor: each.variable for each in companions}
+    aids = {link.sensor: link.variable for link in links}
     entries, context = unaided.entries, unaided.context
     for finding in (each for each in findings if each.sensor in aids):
         sensor, count = finding.sensor, finding.last + 1 - finding.first

@@ -7,11 +7,12 @@ from itertools import count
 import numpy as np
 import polars as pl
 
-from motewatch.core.arrays import Array, Floats, Ints
+from motewatch.core.arrays import Array, Bools, Floats, Ints
 from motewatch.diagnosis import incidents as make
 from motewatch.diagnosis.aggregates import aggregate_series
 from motewatch.diagnosis.companions import settle_disputes
 from motewatch.diagnosis.corroboration import DOUBTFUL, Trace, corroborate
+from motewatch.diagnosis.estimates import undo_shifts
 from motewatch.diagnosis.examination import Account, Marking
 from motewatch.diagnosis.findings import Finding
 from motewatch.diagnosis.groups import event_groups, liar_groups
@@ -146,12 +147,12 @@ def settle(marks: Ints, score: Floats, marked: Ints, flags: Ints) -> Ints:
 
 
 def finish(
-    rows: pl.DataFrame, marking: Marking | None, owners: list[int], incidents: list[Incident]
+    rows: pl.DataFrame, marking: Marking | None, homes: list[Finding], incidents: list[Incident]
 ) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
     """One variable's verdicts, in the order of its rows, and its aggregates.
 
-    ``owners`` has the id of each finding's incident, or 0. ``incidents`` need hold no others but
-    the dropouts.
+    ``homes`` are the findings that the marking numbers. ``incidents`` need hold no others than
+    theirs and the dropouts.
     """
     flag_of, kind_of = outcomes(incidents)
     expected: Array
@@ -163,17 +164,22 @@ def finish(
         flags, ids, totals = np.empty(0, np.int8), np.empty(0, np.int32), []
     else:
         entries = marking.placement.entries.astype(np.intp)
-        expected, score = marking.expected, marking.score
+        expected, score, marked = marking.expected, marking.score, marking.marked
+        if marking.quantity.kind == "level":
+            undo_shifts(marking.series, homes, marked, marking.numbers, expected)
         ids = np.zeros(len(score), np.int32)
-        ids[marking.marked] = own = np.array(owners, np.int32)[marking.numbers]
-        flags = settle(marking.marks, score, marking.marked, flag_of[own])
+        ids[marked] = own = np.array([home.incident for home in homes], np.int32)[marking.numbers]
+        flags = settle(marking.marks, score, marked, flag_of[own])
+        # The margins of a piece are marked, but belong to no finding.
+        wrong = marking.marks >= Mark.WRONG
+        wrong[marked] = flags[marked] >= Flag.SUSPECT
         totals = [
             aggregate_series(
                 marking.variable,
                 marking.series,
                 marking.timeline,
                 expected,
-                flags >= Flag.SUSPECT,
+                wrong,
                 marking.quantity,
                 rows.schema["time"],
             )
@@ -221,12 +227,19 @@ def _add_dropouts(rows: pl.DataFrame, empty: Ints, incidents: list[Incident], id
     ids[inside["row"].to_numpy()] = inside["id"].to_numpy()
 
 
-def oddities(marking: Marking) -> Counter[str]:
-    """How many readings were ``repeats``, ``conflicts`` and ``unchecked``."""
+def oddities(marking: Marking, owned: Bools | None = None) -> Counter[str]:
+    """How many rows, or ``owned`` rows, were ``repeats``, ``conflicts`` and ``unchecked``."""
+    series, placement = marking.series, marking.placement
+    again = np.append(False, series.seconds[1:] == series.seconds[:-1])
+    again[series.starts[:-1]] = False
+    given, unchecked, entries = placement.entries >= 0, np.isnan(marking.score), len(again)
+    if owned is not None:
+        own = owned[placement.rows]
+        given, again, unchecked, entries = given[owned], again[own], unchecked[own], int(own.sum())
     return Counter(
-        repeats=marking.placement.repeats,
-        conflicts=marking.placement.conflicts,
-        unchecked=int(np.count_nonzero(np.isnan(marking.score))),
+        repeats=int(np.count_nonzero(given)) - entries,
+        conflicts=int(np.count_nonzero(again)),
+        unchecked=int(np.count_nonzero(unchecked)),
     )
 
 

@@ -1,5 +1,6 @@
 """Stretches that repeat, digit for digit, a sensor's own past or another sensor's present."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ WINDOW = 6
 SHORTEST = 12
 # A match must be this many bits less likely than the best that chance would give in the record.
 MARGIN_BITS = 16
+BEYOND_DOUBT = 128
 # A sensor that equals others for more than this share of its record is the same feed.
 SHARED = 0.8
 
@@ -26,19 +28,21 @@ class Copy(NamedTuple):
 
 
 def find_copies(
-    series: Series, cells: Ints, resolution: Floats, scatter: Floats
+    series: Series, cells: Ints, resolution: Floats, scatter: Floats, counts: Floats | None = None
 ) -> tuple[list[Copy], list[Copy]]:
     """The replays, and the clones with their two sides in no particular order.
 
     ``scatter`` is how far each sensor's changes usually are from what its peers predict.
+    ``counts`` are their readings in the whole record, if the series is only part of it.
     """
+    counts = series.counts.astype(float) if counts is None else counts
     found = _matches(series.starts, series.values, series.values.view(np.uint64), cells, resolution)
     owners, sources = series.owners(found[:, 0]), series.owners(found[:, 1])
     own = owners == sources
     # Close sensors agree by nature, and then a coarse reading holds little surprise.
     most = found[:, 2] * np.log2(1 + scatter[owners] / resolution[owners]) * 0.7
     bits = np.where(own, found[:, 3], np.minimum(found[:, 3], most))
-    tries = np.where(own, series.counts[owners] ** 2, len(cells) * len(series.sensors))
+    tries = np.where(own, counts[owners] ** 2, counts.sum() * len(series.sensors))
     sure = bits >= np.log2(tries + 1) + MARGIN_BITS
     replays = found[sure & own, :3]
     replayed = np.bincount(owners[sure & own], replays[:, 2], len(series.sensors))
@@ -52,28 +56,46 @@ def _copies(series: Series, rows: Ints) -> list[Copy]:
     return list(map(Copy, *rows.T.tolist(), lags.tolist()))
 
 
-def shared_feeds(series: Series, clones: list[Copy]) -> tuple[Ints | None, list[Copy]]:
-    """Split off the sensors that have next to no record of their own, where none is the copy.
+def shared_feeds(series: Series, clones: list[Copy]) -> Ints | None:
+    """Find the sensors that have next to no record of their own, where none is the copy.
 
-    Returns a number for each sensor's source, or None if all are their own, and the other clones.
+    Returns a number for each sensor's source, or None if all are their own.
     """
     if not clones:
-        return None, clones
-    ends = np.array([clone[:3] for clone in clones])
-    owners, count = series.owners(ends[:, :2]), len(series.sensors)
+        return None
     copied = np.zeros(len(series.values), np.bool_)
     for clone in clones:
         copied[clone.first : clone.first + clone.length] = True
         copied[clone.source : clone.source + clone.length] = True
     share = np.add.reduceat(copied, series.starts[:-1], dtype=np.int64) / series.counts
+    owners = _sides(series, clones)
     pairs = owners[(share[owners] > SHARED).any(axis=1)]
     if not len(pairs):
-        return None, clones
-    feeds = np.arange(count)
+        return None
+    feeds = np.arange(len(series.sensors))
     for one, other in np.unique(pairs, axis=0):
         feeds[feeds == feeds[one]] = feeds[other]
-    apart = feeds[owners[:, 0]] != feeds[owners[:, 1]]
-    return feeds, [clone for clone, kept in zip(clones, apart, strict=True) if kept]
+    return feeds
+
+
+def between_feeds(series: Series, clones: list[Copy], feeds: Ints | None) -> list[Copy]:
+    """The clones whose two sides have different sources."""
+    if feeds is None or not clones:
+        return clones
+    sources = feeds[_sides(series, clones)]
+    return list(compress(clones, sources[:, 0] != sources[:, 1]))
+
+
+def twins(feeds: Ints | None) -> list[tuple[int, ...]]:
+    """The sensors of each source that has several."""
+    if feeds is None:
+        return []
+    shared = np.flatnonzero(np.bincount(feeds) > 1)
+    return [tuple(np.flatnonzero(feeds == feed).tolist()) for feed in shared]
+
+
+def _sides(series: Series, clones: list[Copy]) -> Ints:
+    return series.owners(np.array([clone[:2] for clone in clones]))
 
 
 @kernel
@@ -137,9 +159,14 @@ def _matches(starts: Ints, values: Floats, words: Ints, cells: Ints, resolution:
 
 @kernel
 def _surprise(values: Floats, resolution: float) -> float:
-    """About how many bits it takes to write the values, given the last two each time."""
+    """About how many bits it takes to write the values, given the last two each time.
+
+    Counting stops where no record is long enough for chance to give as many.
+    """
     bits = 0.0
-    for at in range(2, min(len(values), 400)):
+    for at in range(2, len(values)):
+        if bits > BEYOND_DOUBT:
+            break
         step = values[at] - values[at - 1]
         turn = min(abs(step), abs(step - values[at - 1] + values[at - 2]))
         bits += min(np.log2(1 + turn / resolution), 12.0)

@@ -29,15 +29,13 @@ def patience(series: Series, on_change: bool) -> Floats:
     return np.maximum(6 * waits, 3 * DAY) if on_change else waits
 
 
-def stray_steps(seconds: Floats) -> Bools:
-    """The few steps so far from all the rest that their dates must be wrong."""
+def plausible_dates(seconds: Floats) -> tuple[float, float]:
+    """The bounds beyond which a few steps are so far from the rest that they must be misdated."""
     few = len(seconds) // 200 + 2
     if len(seconds) < 20:
-        return np.zeros(len(seconds), np.bool_)
-    first, last = seconds[few], seconds[-1 - few]
-    reach = 3 * (last - first)
-    stray: Bools = (seconds < first - reach) | (seconds > last + reach)
-    return stray
+        return -np.inf, np.inf
+    first, last = float(seconds[few]), float(seconds[-1 - few])
+    return first - 3 * (last - first), last + 3 * (last - first)
 
 
 def find_silences(series: Series, waits: Floats, dated: Bools, end: float | None) -> list[Silence]:

@@ -35,6 +35,11 @@ def eras_apart(series: Series, levels: Floats, timeline: Timeline) -> Bools:
     return apart
 
 
+def era_ends(seconds: Floats) -> Floats:
+    """The time at which each era of these steps is over."""
+    return np.append(seconds, np.inf)[-(-np.arange(1, ERAS + 1) * len(seconds) // ERAS)]
+
+
 def _by_era(gaps: Floats) -> tuple[Floats, Bools, float]:
     """Each era's offset, whether the sensor scatters as others do then, and the usual scatter."""
     lower, offset, upper = row_quantiles(gaps.reshape(len(gaps), ERAS, -1), 0.2, 0.5, 0.8)

@@ -1,38 +1,25 @@
 """One variable's whole record, examined: from its readings to its findings."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
 from motewatch.core.arrays import Floats, Ints
-from motewatch.diagnosis.accomplices import recruit
-from motewatch.diagnosis.classifier import classify
-from motewatch.diagnosis.clocks import wrong_clocks
-from motewatch.diagnosis.companions import find_companions, learn_with, note_companions
-from motewatch.diagnosis.copies import find_copies, shared_feeds
+from motewatch.diagnosis.companions import Others, note_companions
+from motewatch.diagnosis.copies import twins
 from motewatch.diagnosis.corroboration import GridTrace, Trace
-from motewatch.diagnosis.dropouts import Silence, find_silences, patience, stray_steps
-from motewatch.diagnosis.estimates import best_estimates, undo_shifts
-from motewatch.diagnosis.findings import Finding, join, stretches
-from motewatch.diagnosis.groups import liar_groups
-from motewatch.diagnosis.hindsight import (
-    blame_run_ups,
-    excuse_schedules,
-    fold_fringes,
-    is_steady_drift,
-    trace_back,
-)
-from motewatch.diagnosis.incidents import is_convincing
-from motewatch.diagnosis.levels import to_levels
-from motewatch.diagnosis.methods import published_chances
-from motewatch.diagnosis.model import Comparison, learn
-from motewatch.diagnosis.quantity import Quantity, recognise
+from motewatch.diagnosis.dropouts import Silence, find_silences
+from motewatch.diagnosis.findings import Finding
+from motewatch.diagnosis.hindsight import gather
+from motewatch.diagnosis.judgement import judge
+from motewatch.diagnosis.lesson import study
+from motewatch.diagnosis.quantity import Quantity
+from motewatch.diagnosis.sampling import choose_sample, is_sampled
 from motewatch.diagnosis.settings import Stated
-from motewatch.diagnosis.verdicts import Mark, Verdicts, blame_copies, overrule, weigh
-from motewatch.readings.grid import Timeline, lay_timeline
-from motewatch.readings.series import HOUR, Placement, Series, positions_of
+from motewatch.readings.extent import measure_extent, micros
+from motewatch.readings.grid import Timeline
+from motewatch.readings.series import Placement, Series, positions_of, to_series
 
 
 @dataclass(kw_only=True)
@@ -92,101 +79,51 @@ def examine(
     positions: pl.DataFrame | None,
     stated: Stated,
     method: str | None,
-    others: Mapping[str, Series],
-    share: float = 1.0,
+    others: Others,
 ) -> Examination:
-    """Examine a variable's ``rows``, beside the ``others``. They are a ``share`` of its record."""
+    """Examine a variable's ``rows``, beside the ``others``."""
     series, placement = arranged
-    quantity, timeline = recognise(variable, series, stated), lay_timeline(series)
-    levels, places = to_levels(series, timeline, quantity), positions_of(series.sensors, positions)
-    model, comparison = learn(
-        levels.series, levels.values, timeline, places, quantity.on_change, share=share
-    )
-    scatter = model.scales.jump * model.habits.spread
-    replays, clones = find_copies(levels.series, timeline.cells, model.habits.resolution, scatter)
-    feeds, clones = shared_feeds(series, clones)
-    if feeds is not None:
-        del comparison
-        model, comparison = learn(
-            levels.series, levels.values, timeline, places, quantity.on_change, feeds, share
-        )
-    unaided = comparison
-    aided = quantity.kind == "level" and not quantity.on_change and not method
-    companions = find_companions(series, levels.values, model, others if aided else {})
-    if companions:
-        comparison = learn_with(companions, series, levels.values, timeline, model)
-    lags: dict[int, float] = {}
-    if method:
-        chances, verdicts = published_chances(method, levels, comparison, timeline, places)
+    places, aids = positions_of(series.sensors, positions), {} if method else others
+    if is_sampled(series.counts):
+        sample, share = _sample_of(rows)
+        lesson = study(variable, sample, places, stated, aids, share)[0]
+        view = lesson.view(series, aids)
     else:
-        chances = classify(comparison.entries, comparison.context)
-        verdicts = weigh(levels, comparison, chances, quantity)
-        blame_copies(verdicts, comparison, replays, clones)
-        lags = _blame_clocks(series, timeline, unaided, verdicts)
-    stray = stray_steps(timeline.seconds)
-    dated = ~stray[timeline.cells] if stray.any() else np.ones(len(timeline.cells), np.bool_)
-    if stray.any():
-        undated = ~dated & ~levels.impossible
-        verdicts.marks[undated], verdicts.score[undated] = Mark.UNCHECKED, np.nan
-
-    def ticks(entries: Ints) -> Ints:
-        return rows["time"].to_physical().gather(placement.rows[entries]).to_numpy()
-
-    pieces, marked, numbers = stretches(series, comparison, verdicts, ticks)
-    sure = [each for each in pieces if is_convincing(each, quantity) and not method]
-    plots, drifts = liar_groups(sure, len(series.sensors)), list(filter(is_steady_drift, sure))
-    for group in plots:
-        recruit(group, comparison, verdicts)
-    for drift in drifts:
-        trace_back(drift, series, verdicts)
-    if plots or drifts:
-        pieces, marked, numbers = stretches(series, comparison, verdicts, ticks)
-    for piece in pieces:
-        if piece.mark == Mark.CLOCK:
-            piece.lag = lags[piece.sensor]
-    excuse_schedules(pieces, comparison)
-    blame_run_ups(pieces)
-    homes = fold_fringes(join(pieces, {}))
-    note_companions(list(dict.fromkeys(homes)), companions, unaided)
-    expected = best_estimates(levels, comparison, chances, verdicts, quantity)
-    if quantity.kind == "level":
-        undo_shifts(series, homes, marked, numbers, expected)
-    waits = patience(series, quantity.on_change)
+        lesson, view = study(variable, series, places, stated, aids)
+    ticks, clock = ticks_of(rows, placement), view.timeline.seconds
+    judged = judge(lesson, view, method, ticks)
+    homes = gather(judged.stretches)
+    note_companions(list(dict.fromkeys(homes)), lesson.links, view.unaided)
+    end = clock[clock <= lesson.dates[1]][-1]
     return Examination(
         variable=variable,
-        quantity=quantity,
-        series=series,
+        quantity=lesson.quantity,
+        series=view.series,
         placement=placement,
-        timeline=timeline,
-        marks=verdicts.marks,
-        score=verdicts.score,
-        expected=expected,
-        marked=marked,
-        numbers=numbers,
+        timeline=view.timeline,
+        marks=judged.marks,
+        score=judged.score,
+        expected=judged.expected,
+        marked=judged.marked,
+        numbers=judged.numbers,
         sensors=series.sensors,
         counts=series.counts,
         began=series.seconds[series.starts[:-1]],
         heard=ticks(series.starts[1:] - 1).tolist(),
-        near=model.near,
+        near=lesson.model.near,
         homes=homes,
-        trace=GridTrace.of(series.sensors, timeline.seconds, unaided.context) if others else None,
-        silences=find_silences(series, waits, dated, timeline.seconds[~stray][-1]),
-        twins=[] if feeds is None else _twins(feeds),
+        trace=GridTrace.of(series.sensors, clock, view.unaided.context) if others else None,
+        silences=find_silences(view.series, lesson.waits, judged.dated, end),
+        twins=twins(lesson.feeds),
     )
 
 
-def _blame_clocks(
-    series: Series, timeline: Timeline, comparison: Comparison, verdicts: Verdicts
-) -> dict[int, float]:
-    """Mark what wrong clocks stamped, and say how many seconds ahead each of those sensors is."""
-    clocks = wrong_clocks(comparison.context, timeline)
-    for clock in clocks:
-        span = series.span(clock.sensor)
-        first, stop = span.start + np.searchsorted(timeline.cells[span], (clock.first, clock.stop))
-        overrule(verdicts, slice(first, stop), Mark.CLOCK)
-    return {clock.sensor: clock.hours * HOUR for clock in clocks}
+def ticks_of(rows: pl.DataFrame, placement: Placement) -> Callable[[Ints], Ints]:
+    """A function from entries to their times, as those were written."""
+    return lambda entries: rows["time"].to_physical().gather(placement.rows[entries]).to_numpy()
 
 
-def _twins(feeds: Ints) -> list[tuple[int, ...]]:
-    shared = np.flatnonzero(np.bincount(feeds) > 1)
-    return [tuple(np.flatnonzero(feeds == feed).tolist()) for feed in shared]
+def _sample_of(rows: pl.DataFrame) -> tuple[Series, float]:
+    times, codes = micros(rows["time"]), rows["sensor"].to_physical().to_numpy()
+    sample = choose_sample(measure_extent(times, codes, rows["value"].to_numpy()))
+    return to_series(rows.filter(sample.holds(times, codes)))[0], sample.share

@@ -11,9 +11,10 @@ from motewatch.core.arrays import Bools, Floats, Ints
 from motewatch.core.robust import row_picks, row_quantiles, typical
 from motewatch.diagnosis.consensus import Consensus, fit_consensus, network_view
 from motewatch.diagnosis.departures import find_departures, usual_misses
+from motewatch.diagnosis.fits import Fits
 from motewatch.diagnosis.leaps import between_leaps
 from motewatch.diagnosis.peers import Regression, choose_peers, fit_regression, predict
-from motewatch.diagnosis.seasons import seasonal_shift
+from motewatch.diagnosis.seasons import follow_seasons, learn_seasons
 from motewatch.readings.series import DAY
 
 YEAR = 365.25 * DAY
@@ -67,48 +68,58 @@ def expect(observed: Observed, relations: Relations) -> Expected:
 
 
 def learn_relations(
-    observed: Observed, doubted: Bools, cells: Ints, least: Floats, feeds: Ints | None
+    observed: Observed,
+    doubted: Bools,
+    cells: Ints,
+    least: Floats,
+    feeds: Ints | None,
+    fits: Fits,
+    share: float,
 ) -> tuple[Relations, Expected]:
     """Learn from the steps that are not ``doubted``, sampling each sensor's ``cells``.
 
     No scale falls below ``least``, the part of a miss that rounding alone explains.
     """
     grid, present = observed.grid, observed.grid == observed.grid
-    sensors = len(grid)
-    periods = _periods(observed.seconds)
+    sensors, steps = grid.shape
+    step = typical(np.diff(observed.seconds[:4096]), np.inf)
+    covered = step * steps / share if steps > 1 else 0.0
+    periods = fits(_periods, step, covered)
     table = _table(observed, periods)
     clean = table[:sensors]
 
     consensus, departed = Consensus.naive(sensors), doubted
     for refined in (False, True, True):
-        view = network_view(grid, departed | doubted, observed.reporting, consensus)
-        consensus = fit_consensus(grid, departed | doubted, view, cells, least)
+        out = departed | doubted
+        view = network_view(grid, out, observed.reporting, consensus)
+        consensus = fits(fit_consensus, grid, out, view, cells, least)
         wide = _along(view, consensus)
         if refined:
             departed = find_departures(grid, wide, consensus.scale, clean)
         else:
             departed = doubted = doubted | between_leaps(grid, wide, consensus.scale)
-    departed |= doubted
     np.copyto(clean, wide, where=doubted)
 
-    trusted = present & ~departed & ~doubted
+    def regress() -> Regression:
+        return fit_regression(table, present & ~(departed | doubted), terms)
+
+    def first_scale() -> Floats:
+        """Taken over all steps: the departures so far may be a mere bad fit."""
+        misses = np.abs(row_picks(grid, cells) - row_picks(local, cells))
+        misses[row_picks(doubted, cells)] = np.nan
+        return _bounded(row_quantiles(misses, 0.7)[0], least)
+
+    peers = fits(lambda: choose_peers(clean, present & ~(departed | doubted), feeds))
     cycles = np.arange(sensors, len(table), dtype=np.int32)
-    terms = np.hstack([choose_peers(clean, trusted, feeds), np.tile(cycles, (sensors, 1))])
-    local = np.empty_like(grid)
-    regression = fit_regression(table, trusted, terms)
-    predict(table, regression, local)
-    # The first scale is taken over all steps: the departures so far may be a mere bad fit.
-    misses = np.abs(row_picks(grid, cells) - row_picks(local, cells))
-    misses[row_picks(doubted, cells)] = np.nan
-    scale = _bounded(row_quantiles(misses, 0.7)[0], least)
+    terms, local = np.hstack([peers, np.tile(cycles, (sensors, 1))]), np.empty_like(grid)
+    predict(table, regression := fits(regress), local)
+    scale = fits(first_scale)
     for _ in range(ROUNDS):
         departed = find_departures(grid, local, scale, clean)
-        regression = fit_regression(table, present & ~departed & ~doubted, terms)
-        predict(table, regression, local)
-        scale = _bounded(usual_misses(grid, local, departed), least)
-    shift = seasonal_shift(grid, local, departed, scale, observed.seconds, cells)
-    if shift is not None:
-        local += shift
+        predict(table, regression := fits(regress), local)
+        scale = _bounded(fits(usual_misses, grid, local, departed), least)
+    if seasons := fits(learn_seasons, grid, local, departed, observed.seconds, cells, covered):
+        follow_seasons(seasons, observed.seconds, scale, local)
     return Relations(consensus, regression, scale, periods), Expected(wide, local, departed)
 
 
@@ -123,10 +134,8 @@ def _along(view: Floats, consensus: Consensus) -> Floats:
     return view
 
 
-def _periods(seconds: Floats) -> Floats:
+def _periods(step: float, covered: float) -> Floats:
     """The cycles that the record repeats often enough, and samples finely enough, to show."""
-    step = typical(np.diff(seconds[:4096]), np.inf)
-    covered = step * len(seconds)
     daily = [DAY, DAY / 2] if step <= DAY / 8 and covered >= 3 * DAY else []
     return np.array(daily + ([YEAR] if step <= YEAR / 8 and covered >= 1.9 * YEAR else []))
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from motewatch.diagnosis.classifier import CLASSES
-from motewatch.diagnosis.findings import CHANCES, COUNT, MISS, REACH, SCORE, TIME, Finding
+from motewatch.diagnosis.classifier import CLASSES, MARGIN
+from motewatch.diagnosis.findings import CHANCES, COUNT, MISS, REACH, SCORE, TIME, Finding, join
 from motewatch.diagnosis.model import Comparison
 from motewatch.diagnosis.verdicts import Mark, Verdicts, accuse
 from motewatch.readings.series import DAY, Series
@@ -15,11 +15,14 @@ HABITUAL = 12
 
 
 def trace_back(drift: Finding, series: Series, verdicts: Verdicts) -> None:
-    """Mark a drift's faint beginning, by following its line back towards zero."""
+    """Mark a drift's faint beginning, by following its line back towards zero.
+
+    That goes no further than the classifier's `MARGIN`, which a piece of an archive also sees.
+    """
     first_miss = drift.mean(MISS) - drift.rate * drift.mean(TIME)
     lasted = series.seconds[drift.last] - drift.seconds
     lead = min(0.8 * DAY * first_miss / drift.rate, lasted / 2)
-    own = slice(int(series.starts[drift.sensor]), drift.first)
+    own = slice(max(int(series.starts[drift.sensor]), drift.first - MARGIN), drift.first)
     at = np.arange(own.start + series.seconds[own].searchsorted(drift.seconds - lead), drift.first)
     at = at[np.isin(verdicts.marks[at], (Mark.NONE, Mark.EVENT))]
     accuse(verdicts, at, "drift", 0.75)
@@ -47,7 +50,13 @@ def excuse_schedules(findings: list[Finding], comparison: Comparison) -> None:
                 finding.certainty = 0
 
 
-def blame_run_ups(findings: list[Finding]) -> None:
+def gather(stretches: list[Finding]) -> list[Finding]:
+    """Join a variable's stretches, in order of sensor and time; return where each has ended up."""
+    _blame_run_ups(stretches)
+    return _fold_fringes(join(stretches, {}))
+
+
+def _blame_run_ups(findings: list[Finding]) -> None:
     """A real event passes. A huge departure that runs into a failure was the start of that."""
     huge = [each for each in findings if abs(each.peak) > 2 * each.swing]
     failures = defaultdict(list)
@@ -64,7 +73,7 @@ def blame_run_ups(findings: list[Finding]) -> None:
             finding.sums[CHANCES + CLASSES.index("event")] = 0
 
 
-def fold_fringes(homes: list[Finding]) -> list[Finding]:
+def _fold_fringes(homes: list[Finding]) -> list[Finding]:
     """Let a certain fault take over the classifier's short findings at its edges or within it."""
     certain, hosts = defaultdict(list), {}
     for finding in dict.fromkeys(homes):

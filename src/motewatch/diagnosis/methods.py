@@ -3,12 +3,22 @@
 import numpy as np
 
 from motewatch.core.arrays import Floats
+from motewatch.core.errors import InputError
 from motewatch.diagnosis.classifier import CLASSES, Chances
 from motewatch.diagnosis.findings import REACH
 from motewatch.diagnosis.levels import Levels
 from motewatch.diagnosis.model import Comparison
 from motewatch.diagnosis.verdicts import Mark, Verdicts, overrule
 from motewatch.readings.grid import Timeline
+
+
+def check_method(method: str | None) -> None:
+    """Refuse a name that is no published detector's."""
+    if method is not None:
+        from motewatch.network.methods import METHODS
+
+        if method not in METHODS:
+            raise InputError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
 
 
 def published_chances(

@@ -1,5 +1,6 @@
 """All that is learnt about one variable, and the comparison of readings with it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from motewatch.core.arrays import Floats, Ints
 from motewatch.core.blas import serial_blas
 from motewatch.core.kernel import kernel
-from motewatch.diagnosis.eras import ERAS
+from motewatch.diagnosis.eras import era_ends
 from motewatch.diagnosis.evidence import Context, Entries
 from motewatch.diagnosis.expectation import (
     Expected,
@@ -16,6 +17,7 @@ from motewatch.diagnosis.expectation import (
     expect,
     learn_relations,
 )
+from motewatch.diagnosis.fits import Fits
 from motewatch.diagnosis.habits import Habits, frozen, learn_habits, run_lengths
 from motewatch.diagnosis.peers import PEERS, nearest
 from motewatch.diagnosis.scales import Scales, learn_scales
@@ -47,27 +49,30 @@ def learn(
     timeline: Timeline,
     positions: Floats | None,
     hold: bool,
-    feeds: Ints | None = None,
+    fits: Fits | None = None,
     share: float = 1.0,
+    feeds: Ints | None = None,
 ) -> tuple[Model, Comparison]:
-    """Learn from a record, and compare the record with the result.
+    """Learn from a ``share`` of a record, and compare that with the result.
 
     ``levels`` are the values on a linear scale, NaN where already known to be wrong.
     Sensors with the same number in ``feeds`` are one source, and do not vouch for each other.
-    ``share`` is how much of the record the series is, where it is a piece of an archive.
+    With the ``fits`` of an earlier call, nothing is learnt, and the comparison is made as it was.
     """
+    fits, clock = fits or Fits(), timeline.seconds
     runs, whole_runs = run_lengths(series.starts, series.values)
-    habits, apart = learn_habits(series, levels, whole_runs, timeline, share)
+    habits, apart = fits(learn_habits, series, levels, whole_runs, timeline, share)
+    series = replace(series, known_intervals=habits.interval)
     stuck = frozen(series, whole_runs, habits)
     entries, observed = _observe(series, levels, timeline, habits, runs, stuck, hold)
-    steps = len(timeline.seconds)
-    doubted = np.repeat(apart, np.diff(-(-np.arange(ERAS + 1) * steps // ERAS)), axis=1)
+    ends = np.searchsorted(clock, fits(era_ends, clock))
+    doubted = np.repeat(apart, np.diff(ends, prepend=0), axis=1)
     least = np.maximum(0.35 * habits.resolution / habits.spread, 1e-3).astype(np.float32)
     following = np.minimum(series.sample + 1, series.starts[1:, None] - 1)
     cells = timeline.cells[series.sample], timeline.cells[following]
-    relations, expected = learn_relations(observed, doubted, cells[0], least, feeds)
-    scales = learn_scales(observed.grid, timeline.seconds, expected, relations, cells, least)
-    near = nearest(positions, np.ascontiguousarray(relations.regression.terms[:, :PEERS]))
+    relations, expected = learn_relations(observed, doubted, cells[0], least, feeds, fits, share)
+    scales = fits(learn_scales, observed.grid, clock, expected, relations, cells, least)
+    near = fits(nearest, positions, np.ascontiguousarray(relations.regression.terms[:, :PEERS]))
     model = Model(habits, relations, scales, near)
     return model, Comparison(entries, _context(model, observed, expected, live=False), stuck)
 

@@ -50,9 +50,17 @@ def lay_timeline(series: Series, step: float | None = None, floored: bool = Fals
     step = step or series.usual_interval
     busiest = series.span(int(series.counts.argmax()))
     origin = 0.0 if floored else series.seconds[(busiest.start + busiest.stop) // 2]
+    return continue_timeline(series, step, origin, floored=floored)
+
+
+def continue_timeline(
+    series: Series, step: float, origin: float, readings: int = 0, floored: bool = False
+) -> Timeline:
+    """Lay steps of which one is at ``origin``, in the room that these ``readings`` would get."""
+    room = MOST_CELLS * max(len(series.seconds), readings) + 100_000
     while True:
         ticks, cells = _number(series.seconds, origin - (1e-6 if floored else step / 2), step)
-        excess = len(ticks) * len(series.sensors) / (MOST_CELLS * len(cells) + 100_000)
+        excess = len(ticks) * len(series.sensors) / room
         if excess <= 1:
             return Timeline(step, origin + ticks * step, cells)
         step *= float(np.ceil(excess))

@@ -1,11 +1,15 @@
 """Describe how to read an archive without reading it into memory."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from motewatch.core.errors import InputError
+from motewatch.core.threads import thread_map
 from motewatch.readings import ids, zones
 from motewatch.readings.bulk import preview
 from motewatch.readings.channels import Channel
@@ -24,17 +28,44 @@ from motewatch.readings.tidy import Part, Piece
 
 _HEAD_ROWS = 20_000
 _SPREAD_ROWS = 50_000
+UNSEEN = "a worker cannot see it; the archive must have the same path on every machine"
+
+Collect = Callable[[pl.LazyFrame], pl.DataFrame]
+
+
+@dataclass(frozen=True, slots=True)
+class Portion:
+    """Some ``rows`` as `scan_lazily` gives them, with about this many ``readings``."""
+
+    label: str
+    rows: pl.LazyFrame
+    readings: int
 
 
 @dataclass(frozen=True, slots=True)
 class _Scan:
-    """A file's rows, and the part that a sample of them gives."""
+    """A file's ``height`` rows, the part that a sample of them gives, and what runs its queries."""
 
     rows: pl.LazyFrame
+    height: int
     part: Part
+    collect: Collect
 
 
-def _open(source: Source, options: ReadOptions) -> tuple[pl.LazyFrame, Sheet]:
+def _stream(query: pl.LazyFrame) -> pl.DataFrame:
+    return query.collect(engine="streaming")
+
+
+def _stream_on(executor: Executor, query: pl.LazyFrame) -> pl.DataFrame:
+    try:
+        return executor.submit(_stream, query).result()
+    except FileNotFoundError as error:
+        raise InputError(UNSEEN) from error
+
+
+def _open(source: Source, options: ReadOptions, collect: Collect) -> tuple[pl.LazyFrame, Sheet]:
+    # A worker may have another working folder.
+    source = replace(source, path=source.path and source.path.absolute())
     start = source.read(4096)
     if start.startswith(PARQUET):
         rows = pl.scan_parquet(source.handle, glob=False, hive_partitioning=False)
@@ -47,38 +78,38 @@ def _open(source: Source, options: ReadOptions) -> tuple[pl.LazyFrame, Sheet]:
     rows = first.scan({}, {}).select(first.opening.header.names)
     rows = rows.select(pl.all().str.strip_chars().replace("", None))
     if first.half_written():
-        rows = rows.head(rows.select(pl.len()).collect().item() - 1)
+        rows = rows.head(collect(rows.select(pl.len())).item() - 1)
         first.sheet.notes.append(HALF_WRITTEN)
     return rows.filter(pl.any_horizontal(pl.all().is_not_null())), first.sheet
 
 
-def _sample(rows: pl.LazyFrame) -> pl.DataFrame:
-    """Return the first rows, which show how ids go together, and others from all over."""
+def _sample(rows: pl.LazyFrame, collect: Collect) -> tuple[pl.DataFrame, int]:
+    """The first rows, which show how ids go together, and others from all over; and the height."""
     head = rows.head(_HEAD_ROWS).collect()
     if len(head) < _HEAD_ROWS:
-        return head
-    count = rows.select(pl.len()).collect(engine="streaming").item()
-    step = (count // _SPREAD_ROWS) | 1
+        return head, len(head)
+    height = collect(rows.select(pl.len())).item()
+    step = (height // _SPREAD_ROWS) | 1
     later = rows.with_row_index("\0row").filter(pl.col("\0row") >= _HEAD_ROWS)
     spread = later.filter(pl.col("\0row") % step == 0).drop("\0row")
-    return pl.concat([head, spread.collect(engine="streaming")])
+    return pl.concat([head, collect(spread)]), height
 
 
-def _rows_with_values(rows: pl.LazyFrame, columns: list[str]) -> pl.DataFrame:
+def _rows_with_values(rows: pl.LazyFrame, columns: list[str], collect: Collect) -> pl.DataFrame:
     """Search the whole file for numbers in columns that were empty in the sample."""
     if not columns:
         return pl.DataFrame()
     numbers = pl.col(columns).cast(pl.String).str.contains(r"\d")
-    return rows.filter(pl.any_horizontal(numbers)).head(_HEAD_ROWS).collect(engine="streaming")
+    return collect(rows.filter(pl.any_horizontal(numbers)).head(_HEAD_ROWS))
 
 
-def _scan(source: Source, options: ReadOptions) -> _Scan:
-    rows, sheet = _open(source, options)
-    sheet.frame = _sample(rows)
-    if not len(sheet.frame):
+def _scan(source: Source, options: ReadOptions, collect: Collect) -> _Scan:
+    rows, sheet = _open(source, options, collect)
+    sheet.frame, height = _sample(rows, collect)
+    if not height:
         raise NoReadingsError("it has no rows of data")
     layout = find_layout(declare_missing(sheet), options)
-    while len(more := _rows_with_values(rows, layout.left_out.get(EMPTY, []))):
+    while len(more := _rows_with_values(rows, layout.left_out.get(EMPTY, []), collect)):
         unseen = layout.left_out[EMPTY]
         sheet.frame = pl.concat([sheet.frame, more])
         layout = find_layout(sheet, options)
@@ -94,7 +125,7 @@ def _scan(source: Source, options: ReadOptions) -> _Scan:
         raise NoReadingsError("it has no values")
     part.times = part.times.clear()
     sheet.frame = sheet.frame.clear()  # Only the types are needed, and there may be many files.
-    return _Scan(rows, part)
+    return _Scan(rows, height, part, collect)
 
 
 def _piece(channel: Channel) -> Piece:
@@ -148,7 +179,7 @@ def _count_losses(scan: _Scan, keys: dict[str, pl.Expr]) -> None:
         stray=pl.sum_horizontal(pl.lit(0), *strays),
         moved=pl.sum_horizontal(pl.lit(0), *moved),
     )
-    rows, cells, headers = counts.collect(engine="streaming").row(0)
+    rows, cells, headers = scan.collect(counts).row(0)
     if headers and rows:
         raise InputError("its columns change part-way; split it there, or scan it in memory")
     if rows:
@@ -157,10 +188,9 @@ def _count_losses(scan: _Scan, keys: dict[str, pl.Expr]) -> None:
         part.notes.append(f"read {counted(cells, 'cell')} of stray text as missing")
 
 
-def _tidy(scan: _Scan, keys: dict[str, pl.Expr], *, stacked: bool) -> pl.LazyFrame:
-    part = scan.part
+def _tidy(rows: pl.LazyFrame, part: Part, keys: dict[str, pl.Expr], stacked: bool) -> pl.LazyFrame:
     values = {str(place): _number(part, piece.column) for place, piece in enumerate(part.pieces)}
-    rows = scan.rows.select(**keys, **values).drop_nulls(list(keys))
+    rows = rows.select(**keys, **values).drop_nulls(list(keys))
     if "sensor" not in keys and not part.layout.wide:
         rows = rows.with_columns(sensor=pl.lit(part.pieces[0].sensors[0]))
     pieces = dict(zip(values, part.pieces, strict=True))
@@ -200,18 +230,36 @@ def scan_lazily(paths: Any, options: ReadOptions | None = None) -> tuple[pl.Lazy
     notes
         Sentences on what was assumed, left out or counted.
     """
-    options = options or ReadOptions()
+    portions, notes = plan_reading(paths, options)
+    return pl.concat((each.rows for each in portions), how="diagonal"), notes
+
+
+def plan_reading(
+    paths: Any, options: ReadOptions | None, most: int = 2**62, executor: Executor | None = None
+) -> tuple[list[Portion], list[str]]:
+    """As `scan_lazily`, but file by file, with Parquet in slices of ``most`` readings.
+
+    The files are streamed on the ``executor``, but for those that hold a quarter of the archive:
+    one worker would be slower over them than all the cores here.
+    """
+    options, sources = options or ReadOptions(), sources_of(paths)
     if options.timezone:
         zones.check_zone(options.timezone)
-    scans, skipped = [], []
-    for source in sources_of(paths):
+    size = sum(source.size for source in sources)
+
+    def attempt(source: Source) -> _Scan | NoReadingsError:
+        sent = executor and 4 * source.size < size and partial(_stream_on, executor)
         try:
             with naming(source.label):
-                scans.append(_scan(source, options))
+                return _scan(source, options, sent or _stream)
         except NoReadingsError as error:
             if not source.found:
                 raise
-            skipped.append(error)
+            return error
+
+    attempts = thread_map(attempt, sources)
+    scans = [each for each in attempts if isinstance(each, _Scan)]
+    skipped = [each for each in attempts if isinstance(each, NoReadingsError)]
     if not scans:
         raise skipped[0]
     parts = [scan.part for scan in scans]
@@ -223,11 +271,21 @@ def scan_lazily(paths: Any, options: ReadOptions | None = None) -> tuple[pl.Lazy
         for scan, time in zip(scans, times, strict=True)
     ]
     common, stacked = common_time(types), any(map(_needs_stacking, parts))
-    frames = []
-    for scan, time in zip(scans, times, strict=True):
-        keys = _keys(scan.part, time.cast(common))
-        with naming(scan.part.sheet.label):
+
+    def cut(timed: tuple[_Scan, pl.Expr]) -> list[Portion]:
+        scan, part = timed[0], timed[0].part
+        keys, label = _keys(part, timed[1].cast(common)), part.sheet.label
+        with naming(label):
             _count_losses(scan, keys)
-        frames.append(_tidy(scan, keys, stacked=stacked))
+        readings = scan.height * len(part.pieces)
+        count = -(-readings // most) if part.sheet.format == "Parquet" else 1
+        height = -(-scan.height // count)
+        slices = [scan.rows.slice(at, height) for at in range(0, scan.height, height)]
+        return [
+            Portion(label, _tidy(rows, part, keys, stacked), readings // count)
+            for rows in (slices if count > 1 else [scan.rows])
+        ]
+
+    portions = [each for own in thread_map(cut, zip(scans, times, strict=True)) for each in own]
     said = merge((part.sheet.label, part.notes) for part in parts)
-    return pl.concat(frames, how="diagonal"), said + [sentence(note) for note in notes]
+    return portions, said + [sentence(note) for note in notes]

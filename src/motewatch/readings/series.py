@@ -35,6 +35,11 @@ class Series:
         """How many entries each sensor has."""
         return np.diff(self.starts)
 
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """Each sensor's place among the ``sensors``."""
+        return {name: number for number, name in enumerate(self.sensors)}
+
     def owners(self, entries: Ints) -> Ints:
         """The sensor that each of these entries belongs to."""
         return np.searchsorted(self.starts, entries, side="right") - 1
@@ -78,14 +83,12 @@ class Series:
 class Placement:
     """How a series' entries relate to the rows they came from.
 
-    ``entries[row]`` is -1 for a missing value. Rows sent twice share an entry, while
-    ``conflicts`` counts those that repeat a time with another value.
+    ``entries[row]`` is -1 for a missing value. Rows sent twice share an entry, but those that
+    repeat a time with another value do not.
     """
 
     rows: Ints
     entries: Ints
-    repeats: int
-    conflicts: int
 
 
 def seconds_of(times: pl.Series) -> Floats:
@@ -133,7 +136,7 @@ def to_series(rows: pl.DataFrame) -> tuple[Series, Placement]:
         for column in (order, seconds, values):
             column[span] = column[span][moved]
     entries = np.full(rows.height, -1, np.int32)
-    kept, conflicts = _merge_repeats(starts, order, seconds, values, entries)
+    kept = _merge_repeats(starts, order, seconds, values, entries)
     reported = np.flatnonzero(np.diff(starts))
     series = Series(
         names.gather(reported).to_list(),
@@ -141,7 +144,7 @@ def to_series(rows: pl.DataFrame) -> tuple[Series, Placement]:
         seconds[:kept],
         values[:kept],
     )
-    return series, Placement(order[:kept], entries, len(order) - kept, conflicts)
+    return series, Placement(order[:kept], entries)
 
 
 def _unfold_repeated_hours(seconds: Floats) -> None:
@@ -189,17 +192,16 @@ def _group(
 @kernel
 def _merge_repeats(
     starts: Ints, order: Ints, seconds: Floats, values: Floats, entries: Ints
-) -> tuple[int, int]:
+) -> int:
     """Close up rows sent twice, in place, and note each row's entry."""
-    kept = conflicts = first = 0
+    kept = first = 0
     for sensor in range(len(starts) - 1):
         stop = starts[sensor + 1]
         for at in range(first, stop):
             same_time = at > first and seconds[at] == seconds[kept - 1]
             if not (same_time and values[at] == values[kept - 1]):
-                conflicts += same_time
                 order[kept], seconds[kept], values[kept] = order[at], seconds[at], values[at]
                 kept += 1
             entries[order[at]] = kept - 1
         first, starts[sensor + 1] = stop, kept
-    return kept, conflicts
+    return kept

@@ -1,175 +1,151 @@
-"""The first stage of a piece: examine it, store its marks, and outline what it found."""
+"""Learn from a district's sample; then examine a piece, store its marks and outline its finds."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from motewatch.api.archive.spill import Piece, write_frame
+from motewatch.api.archive.pieces import Cut, Piece
+from motewatch.api.archive.scratch import write_frame
 from motewatch.api.archive.traces import Stored, store_trace
-from motewatch.core.arrays import Floats, Ints
-from motewatch.diagnosis import findings as sums
+from motewatch.core.arrays import Bools, Ints
+from motewatch.diagnosis.companions import Others, note_companions
+from motewatch.diagnosis.copies import twins
 from motewatch.diagnosis.corroboration import GridTrace
-from motewatch.diagnosis.dropouts import patience, stray_steps
-from motewatch.diagnosis.examination import Examination, examine
+from motewatch.diagnosis.examination import ticks_of
 from motewatch.diagnosis.findings import Finding
+from motewatch.diagnosis.hindsight import gather
+from motewatch.diagnosis.judgement import judge
+from motewatch.diagnosis.lesson import Lesson, View, study
 from motewatch.diagnosis.quantity import Quantity
 from motewatch.diagnosis.settings import Stated
-from motewatch.readings.series import DAY, Series, to_series
+from motewatch.readings.extent import micros
+from motewatch.readings.series import Series, positions_of, to_series
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What a variable is examined with. ``others`` may predict it, and a trace may be wanted."""
+
+    positions: pl.DataFrame | None
+    stated: Stated
+    method: str | None
+    others: list[Cut]
+    traced: bool
+
+    def beside(self, piece: Piece) -> Others:
+        """The other variables, at the times that a piece sees."""
+        return {cut.variable: partial(cut.beside, piece) for cut in self.others}
+
+    def study(self, piece: Piece, series: Series) -> tuple[Lesson, View]:
+        """Learn from a piece's readings."""
+        cut, places = piece.cut, positions_of(series.sensors, self.positions)
+        share = cut.layout.sample.share if cut.layout.sample else 1.0
+        return study(cut.variable, series, places, self.stated, self.beside(piece), share)
 
 
 @dataclass(frozen=True)
 class Outline:
     """What a piece found in the readings that it owns. Sensors have the archive's numbers.
 
-    ``findings`` come with their block, and number readings from the block's first. ``runs`` has
-    a row for each unbroken run of a sensor's readings within a block.
+    ``stretches`` number a sensor's readings from its first in the slab. ``runs`` has a row for
+    each unbroken run of them. The ``clock`` is the lesson's step and origin.
     """
 
+    slab: int
     quantity: Quantity
-    findings: list[tuple[int, Finding]]
+    clock: tuple[float, float]
+    stretches: list[Finding]
     runs: pl.DataFrame
     near: dict[int, list[int]]
     twins: list[tuple[int, ...]]
     trace: Stored | None
 
 
-class _Others(Mapping[str, Series]):
-    """The same piece of other variables, each read only if it is asked for."""
-
-    def __init__(self, pieces: list[Piece], variables: int) -> None:
-        self._pieces, self._variables = {each.variable: each for each in pieces}, variables
-
-    def __getitem__(self, variable: str) -> Series:
-        return to_series(self._pieces[variable].rows())[0]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._pieces)
-
-    def __len__(self) -> int:
-        return len(self._pieces)
-
-    def __bool__(self) -> bool:
-        # A trace is wanted even if the other variables are cut differently.
-        return self._variables > 1
+def study_sample(sample: Piece, brief: Brief) -> Lesson:
+    """What all the pieces of the sample's district are examined by."""
+    return brief.study(sample, to_series(sample.rows())[0])[0]
 
 
-def examine_piece(
-    piece: Piece,
-    others: list[Piece],
-    variables: int,
-    positions: pl.DataFrame | None,
-    stated: Stated,
-    method: str | None,
-) -> Outline | None:
-    """Examine a piece as the in-memory scan would a whole variable. None if it owns no value."""
+def examine_piece(piece: Piece, brief: Brief, lesson: Lesson | None) -> Outline | None:
+    """Examine a piece by its district's lesson, or else by its own. None if it owns no value."""
     rows = piece.rows()
-    owned, blocks = piece.owns(rows)
     series, placement = to_series(rows)
-    entries = np.flatnonzero(owned[placement.rows])
-    if not len(entries):
+    hosted = piece.hosts(rows)[placement.rows]
+    owned = hosted & piece.holds(micros(rows["time"]))[placement.rows]
+    if not owned.any():
         return None
-    beside = _Others(others, variables)
-    in_strand = blocks % piece.layout.strands == piece.number % piece.layout.strands
-    share = min(len(blocks) / in_strand.sum() / piece.layout.strands, 1.0)
-    found = examine(
-        piece.variable, rows, (series, placement), positions, stated, method, beside, share
-    )
-    codes = rows["sensor"].to_physical().gather(placement.rows[series.starts[:-1]]).to_numpy()
-    sensors, blocks = series.owners(entries), blocks[placement.rows[entries]]
-    ticks = rows["time"].to_physical().to_numpy()[placement.rows[entries]]
-    opens = np.append(True, (sensors[1:] != sensors[:-1]) | (blocks[1:] != blocks[:-1]))
-    findings, numbers = _own_findings(found, entries, blocks, ticks, np.flatnonzero(opens))
-    for _, finding in findings:
-        finding.sensor, finding.witnesses = (
-            int(codes[finding.sensor]),
-            codes[finding.witnesses].tolist(),
-        )
-        finding.source = int(codes[finding.source]) if finding.source >= 0 else -1
+    if lesson:
+        view = lesson.view(series, brief.beside(piece))
+    else:
+        lesson, view = brief.study(piece, series)
+    series, ticks = view.series, ticks_of(rows, placement)
+    judged = judge(lesson, view, brief.method, ticks, None if owned.all() else owned)
+    numbers = np.full(len(owned), -1, np.int32)
+    numbers[judged.marked] = judged.numbers
+    marks = {"mark": judged.marks, "score": judged.score, "expected": judged.expected}
+    write_frame(pl.DataFrame(marks | {"stretch": numbers}).filter(hosted), piece.folder / "marks")
 
-    at = placement.entries[owned]
-    marks = {"mark": found.marks, "score": found.score, "expected": found.expected}
-    stored = {name: column[at] for name, column in (marks | {"finding": numbers}).items()}
-    write_frame(pl.DataFrame(stored), piece.folder / "marks")
-
-    waits = patience(series, found.quantity.on_change)
-    seconds = series.seconds[entries]
-    dated = ~stray_steps(found.timeline.seconds)[found.timeline.cells[entries]]
-    opens[1:] |= (np.diff(seconds) > waits[sensors[1:]]) | (dated[1:] != dated[:-1])
-    first = np.flatnonzero(opens)
-    last, whose = np.append(first[1:], len(entries)) - 1, sensors[first]
-    runs = pl.DataFrame(
-        {
-            "sensor": codes[whose].astype(np.int64),
-            "block": blocks[first],
-            "start": seconds[first],
-            "end": seconds[last],
-            "heard": ticks[last],
-            "count": last - first + 1,
-            "dated": dated[first],
-            "wait": waits[whose],
-            "interval": series.intervals[whose],
-        }
-    )
-    mine = np.unique(whose)
+    codes = pl.Series(series.sensors, dtype=rows.schema["sensor"]).to_physical().to_numpy()
+    first, last = _runs(series, owned, judged.dated, lesson)
+    whose = series.owners(first)
+    runs = {
+        "sensor": codes[whose].astype(np.int64),
+        "slab": piece.slab,
+        "start": series.seconds[first],
+        "end": series.seconds[last],
+        "heard": ticks(last),
+        "count": last - first + 1,
+        "dated": judged.dated[first],
+        "wait": lesson.waits[whose],
+        "interval": series.intervals[whose],
+    }
+    mine, opening = np.unique(whose, return_index=True)
+    _note_companions(judged.stretches, lesson, view)
+    _renumber(judged.stretches, codes, dict(zip(mine.tolist(), first[opening], strict=True)))
+    trace = None
+    if brief.traced:
+        whole = GridTrace.of(series.sensors, view.timeline.seconds, view.unaided.context)
+        trace = store_trace(piece, whole, [series.sensors[own] for own in mine])
     return Outline(
-        found.quantity,
-        findings,
-        runs,
-        dict(zip(codes[mine].tolist(), codes[found.near[mine]].tolist(), strict=True)),
-        [tuple(codes[list(feed)].tolist()) for feed in found.twins],
-        store_trace(piece, found.trace, [series.sensors[own] for own in mine])
-        if isinstance(found.trace, GridTrace)
-        else None,
+        piece.slab,
+        lesson.quantity,
+        (lesson.step, lesson.origin),
+        judged.stretches,
+        pl.DataFrame(runs),
+        dict(zip(codes[mine].tolist(), codes[lesson.model.near[mine]].tolist(), strict=True)),
+        [tuple(codes[list(feed)].tolist()) for feed in twins(lesson.feeds)],
+        trace,
     )
 
 
-def _own_findings(
-    found: Examination, entries: Ints, blocks: Ints, ticks: Ints, opens: Ints
-) -> tuple[list[tuple[int, Finding]], Ints]:
-    """Cut the findings down to the owned ``entries``, block by block.
-
-    Also returns, for every entry, the number of its finding among these, or -1.
-    """
-    distinct = {finding: number for number, finding in enumerate(found.findings)}
-    homes = np.full(len(found.marks), -1, np.int32)
-    homes[found.marked] = np.array([distinct[home] for home in found.homes], int)[found.numbers]
-    marked = np.flatnonzero(homes[entries] >= 0)
-    marked = marked[np.argsort(homes[entries[marked]], kind="stable")]
-    changes = np.diff(homes[entries[marked]]) | np.diff(blocks[marked])
-    numbers = np.full(len(homes), -1, np.int32)
-    wholes = list(distinct)
-    findings: list[tuple[int, Finding]] = []
-    for part in np.split(marked, np.flatnonzero(changes) + 1) if len(marked) else ():
-        own = entries[part]
-        numbers[own] = len(findings)
-        home, seconds = wholes[homes[own[0]]], found.series.seconds[own]
-        origin = opens[np.searchsorted(opens, part[0], side="right") - 1]
-        finding = replace(
-            home,
-            first=int(part[0] - origin),
-            last=int(part[-1] - origin),
-            start=int(ticks[part[0]]),
-            end=int(ticks[part[-1]]),
-            seconds=float(seconds[0]),
-            sums=home.sums if len(own) == home.count else _share(home, seconds),
-        )
-        findings.append((int(blocks[part[0]]), finding))
-    return findings, numbers
+def _runs(series: Series, owned: Bools, dated: Bools, lesson: Lesson) -> tuple[Ints, Ints]:
+    """The first and last entries of the owned runs that no silence or wrong date breaks."""
+    opens = np.ones(len(owned) + 1, np.bool_)
+    opens[1:-1] = (owned[1:] != owned[:-1]) | (dated[1:] != dated[:-1])
+    waits = np.diff(series.seconds)
+    long = np.flatnonzero(waits > lesson.waits.min())
+    opens[long + 1] |= waits[long] > lesson.waits[series.owners(long)]
+    opens[series.starts] = True
+    edges = np.flatnonzero(opens)
+    kept = owned[edges[:-1]]
+    return edges[:-1][kept], edges[1:][kept] - 1
 
 
-def _share(home: Finding, seconds: Floats) -> list[float]:
-    """The sums over some of a finding's readings, taking its misses to follow their trend."""
-    days = (seconds - seconds[0]) / DAY
-    since = (seconds - home.seconds) / DAY - home.mean(sums.TIME)
-    trend = home.mean(sums.MISS) + home.rate * since
-    left = home.mean(sums.SQUARE) - home.mean(sums.MISS) ** 2 - home.rate**2 * home.time_variance
-    shares = [total * len(days) / home.count for total in home.sums]
-    shares[sums.COUNT] = float(len(days))
-    shares[sums.MISS] = float(trend.sum())
-    shares[sums.SQUARE] = float((trend**2).sum() + len(days) * max(left, 0))
-    shares[sums.TIME] = float(days.sum())
-    shares[sums.TIME_SQUARE] = float((days**2).sum())
-    shares[sums.TIME_MISS] = float((days * trend).sum())
-    return shares
+def _note_companions(stretches: list[Finding], lesson: Lesson, view: View) -> None:
+    """Tell each stretch what holds for the finding that it joins, as far as the piece sees that."""
+    aided = {link.sensor for link in lesson.links}
+    own = [each for each in stretches if each.sensor in aided]
+    homes = gather([replace(each, sums=list(each.sums)) for each in own])
+    note_companions(list(dict.fromkeys(homes)), lesson.links, view.unaided)
+    for stretch, home in zip(own, homes, strict=True):
+        stretch.companion, stretch.own_share = home.companion, home.own_share
+
+
+def _renumber(stretches: list[Finding], codes: Ints, origins: dict[int, Ints]) -> None:
+    for each in stretches:
+        origin = int(origins[each.sensor])
+        each.first, each.last = each.first - origin, each.last - origin
+        each.sensor, each.witnesses = int(codes[each.sensor]), codes[each.witnesses].tolist()
+        each.source = int(codes[each.source]) if each.source >= 0 else -1

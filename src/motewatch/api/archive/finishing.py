@@ -1,4 +1,4 @@
-"""The second stage of a piece: its verdicts and aggregates, once the incidents are known."""
+"""The last stage of a piece: its verdicts and aggregates, once the incidents are known."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -6,17 +6,33 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from motewatch.api.archive.spill import Piece, read_frame, write_frame
-from motewatch.core.arrays import Ints
+from motewatch.api.archive.pieces import Piece
+from motewatch.api.archive.scratch import read_frame, whole, write_frame
+from motewatch.core.arrays import Bools, Ints
 from motewatch.diagnosis.conclusions import finish, oddities
 from motewatch.diagnosis.examination import Marking
+from motewatch.diagnosis.findings import Finding
 from motewatch.diagnosis.incidents import Incident
+from motewatch.diagnosis.lesson import timeline_of
 from motewatch.diagnosis.quantity import Quantity
-from motewatch.diagnosis.schema import FLAGGED, KINDS, readings_schema
+from motewatch.diagnosis.schema import FLAGGED, with_text
 from motewatch.diagnosis.trust import tally
-from motewatch.readings.grid import lay_timeline
+from motewatch.readings.extent import micros
 from motewatch.readings.series import Placement, Series, to_series
 from motewatch.report.thinning import even_cuts, first_extremes
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The ``homes`` of a piece's stretches, their ``incidents`` and the variable's dropouts.
+
+    The ``clock`` is that of the piece's outline, if it has one.
+    """
+
+    quantity: Quantity
+    clock: tuple[float, float] | None
+    homes: list[Finding]
+    incidents: list[Incident]
 
 
 @dataclass(frozen=True)
@@ -29,67 +45,56 @@ class Totals:
     shown: pl.DataFrame
 
 
-def finish_piece(
-    piece: Piece, quantity: Quantity, ids: list[int], incidents: list[Incident], stride: int
-) -> Totals | None:
-    """Store ``verdicts-BLOCK`` and ``totals-BLOCK`` for each block that the piece owns.
-
-    ``ids`` has the incident of each of its findings, or 0. ``incidents`` need hold no others
-    but the dropouts.
-    """
-    rows = piece.rows()
-    owned, blocks = piece.owns(rows)
-    rows, blocks = rows.filter(owned), blocks[owned]
-    if rows.is_empty():
+def finish_piece(piece: Piece, outcome: Outcome, stride: int) -> Totals | None:
+    """Store the piece's ``verdicts.parquet`` and ``totals``. None if it owns no row."""
+    rows, variable = piece.rows(), piece.cut.variable
+    rows = rows.filter(piece.hosts(rows))
+    owned = piece.holds(micros(rows["time"]))
+    if not owned.any():
         return None
-    series, placement = to_series(rows)
-    marking, odd = None, Counter[str]()
-    if series.sensors:
-        stored = read_frame(piece.folder / "marks")[placement.rows]
-        numbers = stored["finding"].to_numpy()
+    marking, odd, shown = None, Counter[str](), np.zeros(rows.height, np.bool_)
+    if outcome.clock:
+        series, placement = to_series(rows)
+        stored = read_frame(piece.folder / "marks")
+        numbers = stored["stretch"].to_numpy()
         marked = np.flatnonzero(numbers >= 0)
         marking = Marking(
-            variable=piece.variable,
+            variable=variable,
             series=series,
             placement=placement,
-            timeline=lay_timeline(series),
-            quantity=quantity,
+            timeline=timeline_of(series, *outcome.clock),
+            quantity=outcome.quantity,
             marks=stored["mark"].to_numpy(),
             score=stored["score"].to_numpy(writable=True),
             expected=stored["expected"].to_numpy(writable=True),
             marked=marked,
             numbers=numbers[marked],
         )
-        odd = oddities(marking)
-    verdicts, aggregates = finish(rows, marking, ids, incidents)
-    verdicts = verdicts.cast({"kind": pl.Enum(KINDS)})
-    _store(piece, "verdicts", verdicts, blocks)
+        odd = oddities(marking, owned)
+    verdicts, aggregates = finish(rows, marking, outcome.homes, outcome.incidents)
+    if marking:
+        flagged: Bools = verdicts["flag"].is_in(FLAGGED).to_numpy()
+        shown[_shown(marking.series, marking.placement, flagged, stride)] = True
     for totals in aggregates:
-        _store(
-            piece, "totals", totals, piece.layout.blocks(totals["time"].to_physical().to_numpy())
-        )
+        write_frame(totals.filter(piece.holds(micros(totals["time"]))), piece.folder / "totals")
+    verdicts = verdicts.filter(owned)
+    with whole(piece.folder / "verdicts.parquet") as draft:
+        with_text(verdicts, variable).write_parquet(draft)
     return Totals(
         tally(verdicts.lazy()).collect().cast({"sensor": pl.String}),
         Counter(dict(verdicts["flag"].value_counts().iter_rows())),
         odd,
-        verdicts[_shown(series, placement, verdicts, stride)].cast(readings_schema(piece.time)),
+        with_text(verdicts.filter(shown[owned]), variable),
     )
 
 
-def _store(piece: Piece, name: str, frame: pl.DataFrame, blocks: Ints) -> None:
-    parts = frame.with_columns(block=blocks).partition_by("block", as_dict=True, include_key=False)
-    for (block,), part in parts.items():
-        write_frame(part, piece.folder / f"{name}-{block}")
-
-
-def _shown(series: Series, placement: Placement, verdicts: pl.DataFrame, stride: int) -> Ints:
+def _shown(series: Series, placement: Placement, flagged: Bools, stride: int) -> Ints:
     """The rows with the lowest, the highest and a flagged value of every ``stride`` entries."""
-    if stride <= 3 or not series.sensors:
+    if stride <= 3:
         return placement.rows
     edges = even_cuts(series.starts[:-1], series.starts[1:], series.counts // stride)
-    cuts = np.unique(edges)[:-1]
-    flagged = verdicts["flag"].is_in(FLAGGED).to_numpy()[placement.rows]
+    cuts, flagged = np.unique(edges)[:-1], flagged[placement.rows]
     worst = first_extremes(flagged, cuts, np.maximum)
     extremes = [first_extremes(series.values, cuts, each) for each in (np.minimum, np.maximum)]
     ends = series.starts[:-1], series.starts[1:] - 1
-    return placement.rows.take(np.unique(np.concatenate([*extremes, *ends, worst[flagged[worst]]])))
+    return placement.rows.take(np.concatenate([*extremes, *ends, worst[flagged[worst]]]))

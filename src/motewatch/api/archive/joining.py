@@ -6,17 +6,18 @@ import numpy as np
 import polars as pl
 
 from motewatch.api.archive.examining import Outline
-from motewatch.api.archive.spill import Piece
+from motewatch.api.archive.pieces import Cut
 from motewatch.api.archive.traces import DiskTrace
 from motewatch.diagnosis.dropouts import find_silences
 from motewatch.diagnosis.examination import Account
-from motewatch.diagnosis.findings import Finding, join
+from motewatch.diagnosis.findings import REACH, Finding
+from motewatch.diagnosis.hindsight import gather
 from motewatch.readings.series import Series
 
 
-def join_outlines(piece: Piece, outlines: list[Outline]) -> tuple[Account, dict[Finding, Finding]]:
-    """What `conclude` needs of the variable of ``piece``, and where each finding has ended up."""
-    runs = pl.concat(each.runs for each in outlines).sort("sensor", "block", "start")
+def join_outlines(cut: Cut, outlines: list[Outline]) -> tuple[Account, dict[Finding, Finding]]:
+    """What `conclude` needs of a variable, and where each stretch has ended up."""
+    runs = pl.concat(each.runs for each in outlines).sort("sensor", "slab", "start")
     sensors = runs.group_by("sensor", maintain_order=True).agg(
         pl.len(),
         pl.col("count").sum(),
@@ -29,14 +30,14 @@ def join_outlines(piece: Piece, outlines: list[Outline]) -> tuple[Account, dict[
     seconds = runs.select("start", pl.col("start").alias("within"), "end").to_numpy().ravel()
     dated = (runs["dated"].to_numpy()[:, None] & np.array([True, False, True])).ravel()
     ends = Series(
-        piece.sensors.gather(codes).to_list(),
+        cut.sensors.gather(codes).to_list(),
         np.append(0, 3 * np.cumsum(sensors["len"].to_numpy(), dtype=np.int64)),
         seconds,
         np.zeros(len(seconds)),
         sensors["interval"].to_numpy(),
     )
     end = seconds[dated].max() if dated.any() else None
-    homes = _join_findings([pair for each in outlines for pair in each.findings], runs)
+    homes = _join_stretches(outlines, runs)
     for finding in set(homes.values()):
         finding.sensor, finding.source = number[finding.sensor], number.get(finding.source, -1)
         finding.witnesses = [number[witness] for witness in finding.witnesses]
@@ -45,14 +46,14 @@ def join_outlines(piece: Piece, outlines: list[Outline]) -> tuple[Account, dict[
     stored = [each.trace for each in outlines if each.trace]
     kind = Counter(each.quantity.kind for each in outlines).most_common(1)[0][0]
     account = Account(
-        variable=piece.variable,
+        variable=cut.variable,
         sensors=ends.sensors,
         counts=sensors["count"].to_numpy(),
         began=seconds[ends.starts[:-1]],
         quantity=next(each.quantity for each in outlines if each.quantity.kind == kind),
         near=np.array([[number[other] for other in near[code]] for code in codes]),
         homes=list(homes.values()),
-        trace=DiskTrace(stored, piece.layout, piece.time.time_unit) if stored else None,
+        trace=DiskTrace(stored, cut.layout) if stored else None,
         heard=sensors["heard"].to_list(),
         silences=find_silences(ends, sensors["wait"].to_numpy(), dated, end),
         twins=sorted(twins),
@@ -60,20 +61,25 @@ def join_outlines(piece: Piece, outlines: list[Outline]) -> tuple[Account, dict[
     return account, homes
 
 
-def _join_findings(found: list[tuple[int, Finding]], runs: pl.DataFrame) -> dict[Finding, Finding]:
-    """Fold a block's first finding into the one before it, where it is more of the same."""
+def _join_stretches(outlines: list[Outline], runs: pl.DataFrame) -> dict[Finding, Finding]:
+    """Mend the stretches that a slab's edge has cut, and gather all as a scan in memory does."""
     earlier = (pl.col("count").cum_sum() - pl.col("count")).over("sensor")
-    firsts = runs.select("sensor", "block", earlier).unique(["sensor", "block"], keep="first")
-    origins = {(sensor, block): count for sensor, block, count in firsts.iter_rows()}
-    for block, finding in found:
-        finding.first += origins[finding.sensor, block]
-        finding.last += origins[finding.sensor, block]
-    homes: dict[Finding, Finding] = {}
+    firsts = runs.select("sensor", "slab", earlier).unique(["sensor", "slab"], keep="first")
+    origins = {(sensor, slab): count for sensor, slab, count in firsts.iter_rows()}
+    for outline in outlines:
+        for each in outline.stretches:
+            origin = origins[each.sensor, outline.slab]
+            each.first, each.last = each.first + origin, each.last + origin
+    parts = [each for outline in outlines for each in outline.stretches]
+    mended: dict[Finding, Finding] = {}
     latest: dict[tuple[int, int], Finding] = {}
-    reached: dict[tuple[int, int], int] = {}
-    for block, finding in sorted(found, key=lambda pair: (pair[1].sensor, pair[1].first)):
-        key = finding.sensor, finding.mark
-        if reached.get(key) == block:
-            del latest[key]  # Its own piece has already kept the two apart.
-        reached[key], homes[finding] = block, join([finding], latest)[0]
-    return homes
+    for part in sorted(parts, key=lambda each: (each.sensor, each.first)):
+        key = part.sensor, part.mark
+        if key in latest and part.first - latest[key].last <= REACH:
+            latest[key].absorb(part)
+        else:
+            latest[key] = part
+        mended[part] = latest[key]
+    stretches = list(dict.fromkeys(mended.values()))
+    homes = dict(zip(stretches, gather(stretches), strict=True))
+    return {part: homes[stretch] for part, stretch in mended.items()}

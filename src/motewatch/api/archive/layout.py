@@ -1,9 +1,9 @@
-"""How a variable is cut into pieces, so that each is a fair sample of the whole.
+"""How a variable is cut into pieces.
 
-Time is cut into blocks, which are dealt in turn to *strands*. Sensors are cut into patches of
-neighbours, which are dealt in turn to *districts*. A piece owns one strand of one district, so a
-long fault or a band of liars is about the same share of it as of the archive. It also sees a
-margin around each block and a ring around each patch, but gives no verdict there.
+Time is cut into *slabs*. A large network is also cut into patches of neighbours, which are dealt in
+turn to *districts*, so that a band of liars is about the same share of a district as of the whole.
+A piece owns one slab of one district. It also sees a margin around its slab and a ring around each
+patch, but gives no verdict there. Times are in microseconds since 1970.
 """
 
 import math
@@ -12,85 +12,63 @@ from dataclasses import dataclass
 import numpy as np
 
 from motewatch.core.arrays import Floats, Ints
+from motewatch.diagnosis import sampling
+from motewatch.diagnosis.classifier import MARGIN
 from motewatch.diagnosis.peers import PEERS, nearest
+from motewatch.diagnosis.sampling import Sample, choose_sample
+from motewatch.readings.extent import Extent
 
 # In steps, which are readings of one sensor.
-MARGIN = 384
-SHORTEST_BLOCK = 384
-ROOMY_BLOCK = 4096
-# The network is cut only if its strands would otherwise be shorter than this.
-SHORTEST_STRAND = 16_384
-FEWEST_BLOCKS, MOST_BLOCKS = 6, 24
+SHORTEST_SLAB = 384
 PATCHES = 4
-FEWEST_SENSORS = 128
+_ENDS = np.iinfo(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """``edges`` are the ticks between blocks. Block ``b`` belongs to strand ``b % strands``.
+    """Slab ``s`` owns the times ``edges[s]:edges[s + 1]``, and sees ``starts[s]:stops[s]``.
 
-    Both of an edge's blocks see the ticks from ``before`` it to ``after`` it.
-    ``owned`` and ``seen`` list each district's sensors.
+    ``owned`` and ``seen`` list each district's sensors. Without a ``sample``, a district is one
+    piece, which learns from itself.
     """
 
-    strands: int
     edges: Ints
-    before: Ints
-    after: Ints
+    starts: Ints
+    stops: Ints
     owned: list[Ints]
     seen: list[Ints]
+    sample: Sample | None
 
     @property
-    def pieces(self) -> int:
-        """How many there are. Piece ``p`` is district ``p // strands``, strand ``p % strands``."""
-        return len(self.owned) * self.strands
+    def slabs(self) -> int:
+        """How many there are."""
+        return len(self.starts)
 
-    def blocks(self, ticks: Ints) -> Ints:
-        """The block that each time lies in."""
-        return np.searchsorted(self.edges, ticks, side="right")
-
-
-def lay_out(
-    counts: dict[str, Ints], moments: dict[str, Ints], places: Floats | None, readings: int
-) -> dict[str, Layout]:
-    """Pieces that own about ``readings`` at most. Variables of like size share a layout."""
-    layouts: dict[str, Layout] = {}
-    waiting = sorted(counts, key=lambda name: -counts[name].sum())
-    while waiting:
-        total = counts[waiting[0]].sum()
-        alike = [name for name in waiting if total <= readings or 4 * counts[name].sum() > total]
-        most = np.max([counts[name] for name in alike], axis=0)
-        layout = _layout(most, moments[waiting[0]], places, math.ceil(total / readings))
-        layouts |= dict.fromkeys(alike, layout)
-        waiting = waiting[len(alike) :]
-    return {name: layouts[name] for name in counts}
+    def slab_of(self, times: Ints) -> Ints:
+        """The slab that owns each time."""
+        return np.searchsorted(self.edges[1:-1], times, side="right")
 
 
-def _layout(counts: Ints, moments: Ints, places: Floats | None, pieces: int) -> Layout:
+def lay_out(extent: Extent, places: Floats | None, readings: int) -> Layout:
+    """Pieces that own about ``readings`` at most. A network is cut only if its sample is large."""
+    sample, room = choose_sample(extent), max(readings, sampling.SAMPLED_READINGS)
+    count = max(1, math.ceil(sample.share * extent.total / room - 0.1))
+    owned, seen = _districts(extent.counts, places, count)
+    slabs = math.ceil(extent.total / len(owned) / readings)
+    slabs = max(1, min(slabs, int(extent.steps // SHORTEST_SLAB)))
+    shares, margin = np.arange(1, slabs) / slabs, MARGIN / extent.steps
+    return Layout(
+        np.concatenate([[_ENDS.min], extent.times_at(shares), [_ENDS.max]]),
+        np.append(_ENDS.min, extent.times_at(shares - margin)),
+        np.append(extent.times_at(shares + margin), _ENDS.max),
+        owned,
+        seen,
+        sample if slabs > 1 or sample.share < 1 else None,
+    )
+
+
+def _districts(counts: Ints, places: Floats | None, count: int) -> tuple[list[Ints], list[Ints]]:
     sensors = np.flatnonzero(counts)
-    # The length of the record that the typical reading belongs to.
-    steps = float(np.average(counts, weights=counts))
-    strands = min(pieces, max(1, int(steps // SHORTEST_STRAND)))
-    districts = min(math.ceil(pieces / strands), max(1, len(sensors) // FEWEST_SENSORS))
-    strands = max(1, min(math.ceil(pieces / districts), int(steps // SHORTEST_BLOCK)))
-    each = np.clip(steps / strands // ROOMY_BLOCK, FEWEST_BLOCKS, MOST_BLOCKS)
-    each = max(1, int(min(each, steps / strands // SHORTEST_BLOCK)))
-    blocks = strands * each if strands > 1 else 1
-    shares = np.arange(1, blocks) / blocks
-
-    def ticks(shift: float) -> Ints:
-        found: Ints = moments[
-            np.clip((shares + shift) * len(moments), 0, len(moments) - 1).astype(int)
-        ]
-        return found
-
-    owned, seen = _districts(sensors, counts, places, districts)
-    return Layout(strands, ticks(0), ticks(-MARGIN / steps), ticks(MARGIN / steps), owned, seen)
-
-
-def _districts(
-    sensors: Ints, counts: Ints, places: Floats | None, count: int
-) -> tuple[list[Ints], list[Ints]]:
     if count == 1:
         return [sensors], [sensors]
     # Without positions, ids that sort together are the best guess at neighbours.

@@ -1,5 +1,6 @@
 """An archive's files: whether they are too large for memory, and what they hold."""
 
+from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,8 +8,10 @@ from typing import Any
 
 import polars as pl
 
+from motewatch.api.archive import census
 from motewatch.core.errors import InputError
-from motewatch.readings import ReadOptions, Table, read_readings, scan_lazily
+from motewatch.readings import ReadOptions, Table, read_readings
+from motewatch.readings.lazy import Portion, plan_reading
 from motewatch.readings.load import PARQUET, naming, paths_of, sources_of
 from motewatch.readings.notes import counted, listed, sentence
 from motewatch.readings.positions import match_ids
@@ -47,9 +50,9 @@ def _readings_in(source: Source) -> float | None:
 
 @dataclass(frozen=True)
 class Archive:
-    """``rows`` are those of `scan_lazily`. ``paths`` are the ``files`` and any of positions."""
+    """``paths`` are the ``files`` and any of positions."""
 
-    rows: pl.LazyFrame
+    portions: list[Portion]
     time: pl.Datetime
     positions: Table | None
     units: dict[str, str]
@@ -69,17 +72,28 @@ class Archive:
         return positions, [sentence(missing)] * bool(unplaced) + self.positions.notes
 
 
-def open_archive(paths: Any, sensors: Any, options: ReadOptions | None) -> Archive:
+def open_archive(
+    paths: Any, sensors: Any, options: ReadOptions | None, executor: Executor | None
+) -> Archive:
     """Work out how to read an archive."""
     table = None if sensors is None else read_positions(sensors, options)
     placed = table.paths if table else ()
     skipped = {path.resolve() for path in placed}
     found = sources_of(paths)
     sources = [s for s in found if not s.path or s.path.resolve() not in skipped] or found
-    rows, notes = scan_lazily(paths if sources == found else list(paths_of(sources)), options)
-    time: Any = rows.collect_schema()["time"]
     files = paths_of(sources)
-    return Archive(rows, time, table, _units(sources[0], options), notes, files, files + placed)
+    given = paths if sources == found else list(files)
+    portions, notes = plan_reading(given, options, census.BATCH_READINGS, executor)
+    time: Any = portions[0].rows.collect_schema()["time"]
+    return Archive(
+        census.bundles(portions),
+        time,
+        table,
+        _units(sources[0], options),
+        notes,
+        files,
+        files + placed,
+    )
 
 
 def _units(source: Source, options: ReadOptions | None) -> dict[str, str]:

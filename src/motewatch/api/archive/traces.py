@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from motewatch.api.archive.layout import Layout
-from motewatch.api.archive.spill import Piece, whole
+from motewatch.api.archive.pieces import Piece
+from motewatch.api.archive.scratch import whole
 from motewatch.core.arrays import Floats, Ints
 from motewatch.core.robust import thinned
 from motewatch.diagnosis.corroboration import Excerpt, GridTrace
-from motewatch.readings.series import TICKS_PER_SECOND
 
 _LARGEST = float(np.finfo(np.float16).max)
 _MOMENTS = 1024
@@ -22,7 +22,7 @@ class Stored:
     """Where one piece's trace is, its sensors and their scales, and a sample of its times."""
 
     folder: Path
-    strand: int
+    slab: int
     sensors: list[str]
     scale: Floats
     seconds: Floats
@@ -38,25 +38,24 @@ def store_trace(piece: Piece, trace: GridTrace, sensors: list[str]) -> Stored:
         with whole(piece.folder / f"{name}.npy") as draft:
             np.save(draft, array)
     moments = trace.seconds[thinned(len(trace.seconds), _MOMENTS)]
-    strand = piece.number % piece.layout.strands
-    return Stored(piece.folder, strand, sensors, trace.whole.scale[rows], moments)
+    return Stored(piece.folder, piece.slab, sensors, trace.whole.scale[rows], moments)
 
 
 class DiskTrace:
     """A `Trace` of the whole variable that reads only the cells asked for."""
 
-    def __init__(self, parts: list[Stored], layout: Layout, unit: str) -> None:
+    def __init__(self, parts: list[Stored], layout: Layout) -> None:
         homes: dict[str, dict[int, tuple[Path, int]]] = defaultdict(dict)
         scales = defaultdict(list)
         for part in parts:
             for row, name in enumerate(part.sensors):
-                homes[name][part.strand] = part.folder, row
+                homes[name][part.slab] = part.folder, row
                 scales[name].append(part.scale[row])
         self.sensors = {name: number for number, name in enumerate(homes)}
         self.scale = np.array([np.median(own) for own in scales.values()])
         self._homes = list(homes.values())
         self.seconds = np.unique(np.concatenate([part.seconds for part in parts]))
-        self._edges, self._strands = layout.edges / TICKS_PER_SECOND[unit], layout.strands
+        self._layout = layout
 
     def read(self, names: list[str], seconds: Floats) -> Excerpt:
         """These sensors, at the steps closest to these times."""
@@ -67,11 +66,11 @@ class DiskTrace:
     def _cells(self, grid: str, sensors: Ints, seconds: Floats) -> Floats:
         """[sensors, times] of one grid; NaN where a sensor sent nothing in a whole piece."""
         found = np.full((len(sensors), len(seconds)), np.nan, np.float32)
-        strands = np.searchsorted(self._edges, seconds, side="right") % self._strands
-        for strand in np.unique(strands).tolist():
-            columns, wanted = np.flatnonzero(strands == strand), defaultdict(list)
+        slabs = self._layout.slab_of((seconds * 1e6).astype(np.int64))
+        for slab in np.unique(slabs).tolist():
+            columns, wanted = np.flatnonzero(slabs == slab), defaultdict(list)
             for place, sensor in enumerate(sensors):
-                if home := self._homes[sensor].get(strand):
+                if home := self._homes[sensor].get(slab):
                     wanted[home[0]].append((place, home[1]))
             for folder, pairs in wanted.items():
                 places, rows = np.array(pairs).T[:, :, None]

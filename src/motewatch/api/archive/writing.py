@@ -1,49 +1,38 @@
 """Gather the pieces' stored verdicts and aggregates into one Parquet file each."""
 
-from collections import defaultdict
+from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
 
 import polars as pl
 
-from motewatch.api.archive.spill import Piece, read_frame, write_frame
+from motewatch.api.archive.pieces import Cut, Piece
+from motewatch.api.archive.scratch import read_frame, write_frame
+from motewatch.core.parquet import join_parquet
 from motewatch.diagnosis.quantity import Quantity
-from motewatch.diagnosis.schema import aggregates_schema, readings_schema
+from motewatch.diagnosis.schema import aggregates_schema
 
 _SHOWN_STEPS = 4_000
 
 
-def _by_block(pieces: list[Piece], name: str) -> list[list[Path]]:
-    files = defaultdict(list)
-    for piece in pieces:
-        for path in piece.folder.glob(f"{name}-*"):
-            files[int(path.name.removeprefix(f"{name}-"))].append(path)
-    return [files[block] for block in sorted(files)]
+def write_readings(pieces: Iterable[Piece], path: Path) -> None:
+    """The verdicts of these finished pieces, which have encoded them already."""
+    join_parquet((piece.folder / "verdicts.parquet" for piece in pieces), path)
 
 
-def write_readings(pieces: dict[str, list[Piece]], time: pl.Datetime, path: Path) -> None:
-    """Variable by variable, and block by block."""
-    frames = [
-        pl.scan_ipc([file for block in _by_block(own, "verdicts") for file in block], glob=False)
-        for own in pieces.values()
-    ]
-    pl.concat(frame.cast(readings_schema(time)) for frame in frames).sink_parquet(path)
-
-
-def write_aggregates(
-    pieces: dict[str, list[Piece]], quantities: dict[str, Quantity], time: pl.Datetime, path: Path
-) -> pl.DataFrame:
+def write_aggregates(quantities: dict[Cut, Quantity], path: Path) -> pl.DataFrame:
     """Merge the districts' aggregates; return as many of the steps as the report can use."""
     files: list[Path] = []
     shown = []
-    for name, own in pieces.items():
-        blocks = _by_block(own, "totals")
-        for parts in blocks:
-            totals = pl.concat(map(read_frame, parts))
-            if len(parts) > 1:
-                totals = _merged(totals, quantities[name]).cast(aggregates_schema(time))
-            files.append(parts[0].with_name(f"merged-{len(files)}"))
+    for cut, quantity in quantities.items():
+        stored = [piece for piece in cut.pieces if (piece.folder / "totals").exists()]
+        for slab, pieces in groupby(stored, lambda piece: piece.slab):
+            totals = pl.concat(read_frame(piece.folder / "totals") for piece in pieces)
+            if len(cut.layout.owned) > 1:
+                totals = _merged(totals, quantity).cast(aggregates_schema(cut.time))
+            files.append(cut.folder / f"totals-{slab}")
             write_frame(totals, files[-1])
-            stride = totals.height * len(blocks) // _SHOWN_STEPS + 1
+            stride = totals.height * cut.layout.slabs // _SHOWN_STEPS + 1
             shown.append(
                 totals.group_by(step=pl.int_range(pl.len()) // stride, maintain_order=True)
                 .agg(
