@@ -1,8 +1,9 @@
 import os
+import shutil
 import signal
 import socket
 import sys
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from motewatch import InputError, rank
 from motewatch.api.archive import scan_archive
 from motewatch.core import cluster as clusters
 from motewatch.core.cluster import local_cluster, open_cluster
+from motewatch.core.threads import thread_count
 from motewatch.detectors import PartitionLOF
 from motewatch.readings.generate import generate_network
 
@@ -27,12 +29,14 @@ def cluster():
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory):
     folder = tmp_path_factory.mktemp("alone")
-    generate_network(12, 30).frame().write_parquet(folder / "in.parquet")
-    return scan_archive(folder / "in.parquet", folder / "out", piece_readings=15_000).folder
+    (folder / "in").mkdir()
+    for number, part in enumerate(generate_network(12, 30).frame().iter_slices(8_000)):
+        part.write_csv(folder / "in" / f"{number}.csv")
+    return scan_archive(folder / "in", folder / "out", piece_readings=15_000).folder
 
 
 def assert_same_output(alone, out, cluster):
-    scan_archive(alone.parent / "in.parquet", out, piece_readings=15_000, cluster=cluster)
+    scan_archive(alone.parent / "in", out, piece_readings=15_000, cluster=cluster)
     assert {path.name for path in out.iterdir()} == {path.name for path in alone.iterdir()}
     for path in alone.iterdir():
         if path.suffix == ".parquet":
@@ -68,10 +72,41 @@ def test_a_worker_killed_in_each_stage_changes_nothing(cluster, alone, tmp_path)
         assert_same_output(alone, tmp_path / "out", Deadly())
     assert {path.name for path in tmp_path.iterdir()} == {
         "out",
+        "_stream",
+        "count_portion",
         "spill",
+        "study_sample",
         "examine_piece",
         "finish_piece",
     }
+
+
+def test_workers_read_an_archive_that_is_named_from_another_folder(cluster, alone, monkeypatch):
+    monkeypatch.chdir(alone.parent)
+    there = scan_archive("in", "there", piece_readings=15_000, cluster=cluster.scheduler_address)
+    assert_frame_equal(there.readings.collect(), pl.read_parquet(alone / "readings.parquet"))
+
+
+def test_a_file_that_a_worker_cannot_see_is_named(alone, tmp_path):
+    class Elsewhere(ThreadPoolExecutor):
+        def submit(self, function, *arguments):
+            (tmp_path / "in" / "0.csv").unlink(missing_ok=True)
+            return super().submit(function, *arguments)
+
+    shutil.copytree(alone.parent / "in", tmp_path / "in")
+    with Elsewhere() as executor, pytest.raises(InputError, match=r"0\.csv: .* same path on every"):
+        scan_archive(tmp_path / "in", tmp_path / "out", cluster=executor)
+
+
+def threads():
+    return pl.thread_pool_size(), thread_count()
+
+
+def test_local_workers_have_one_thread_and_leave_the_environment_as_it_was():
+    before = dict(os.environ)
+    with local_cluster(1) as own, open_cluster(own.scheduler_address) as executor:
+        assert executor.submit(threads).result() == (1, 1)
+    assert dict(os.environ) == before
 
 
 def test_a_local_cluster_listens_on_loopback_only(cluster):

@@ -1,6 +1,8 @@
 import json
 import re
+from dataclasses import replace
 from datetime import timedelta
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -11,26 +13,16 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
-import motewatch
-from motewatch import InputError
-from motewatch.api.archive import census, is_archive, layout, run, scan_archive, source, spill
+from motewatch import InputError, scan
+from motewatch.api.archive import census, is_archive, layout, scan_archive, source, spill, stages
 from motewatch.cli.commands.scan import command
+from motewatch.diagnosis import sampling
 from motewatch.diagnosis.schema import FLAGGED
+from motewatch.readings.extent import measure_extent
 from motewatch.readings.generate import START, clean_network, generate_network
+from tests.archive.scans import KEYS, agreement, both
 
-KEYS = ["variable", "sensor", "time", "value"]
 FILES = ["aggregates.parquet", "incidents.csv", "readings.parquet", "report.html", "sensors.csv"]
-
-
-def both(folder, frame, piece, sensors=None, name="in.parquet"):
-    path = folder / name
-    frame.write_csv(path) if name.endswith("csv") else frame.write_parquet(path)
-    cut = scan_archive(path, folder / "out", sensors, piece_readings=piece)
-    return motewatch.scan(path, sensors), cut
-
-
-def positions(network):
-    return pl.DataFrame({"sensor": network.sensors, "x": network.xy[:, 0], "y": network.xy[:, 1]})
 
 
 def days(first, stop):
@@ -41,13 +33,6 @@ def shifted(frame, where, by):
     return frame.with_columns(pl.col("temperature") + by * where)
 
 
-def agreement(whole, cut):
-    one, other = whole.readings.sort(KEYS), cut.readings.collect().sort(KEYS)
-    assert_frame_equal(one.select(KEYS), other.select(KEYS))
-    assert one.schema == other.schema
-    return (one["flag"] == other["flag"]).mean()
-
-
 @pytest.fixture(scope="module")
 def calm():
     return clean_network(12, 60).frame().drop("humidity")
@@ -55,7 +40,7 @@ def calm():
 
 def test_one_piece_a_variable_is_the_in_memory_scan(tmp_path):
     network = generate_network()
-    whole, cut = both(tmp_path, network.frame(), 10**6, positions(network))
+    whole, cut = both(tmp_path, network.frame(), 10**6, network.positions)
     assert_frame_equal(cut.readings.collect().sort(KEYS), whole.readings.sort(KEYS))
     assert_frame_equal(cut.incidents, whole.incidents)
     assert_frame_equal(cut.sensors, whole.sensors)
@@ -64,9 +49,9 @@ def test_one_piece_a_variable_is_the_in_memory_scan(tmp_path):
     assert sorted(path.name for path in cut.folder.iterdir()) == FILES
 
 
-def test_strands_agree_and_events_are_checked_against_other_variables(tmp_path):
+def test_slabs_agree_and_events_are_checked_against_other_variables(tmp_path):
     network = generate_network(24, 40)
-    whole, cut = both(tmp_path, network.frame(), 40_000, positions(network))
+    whole, cut = both(tmp_path, network.frame(), 40_000, network.positions)
     assert agreement(whole, cut) >= 0.995
     events = cut.incidents.filter(kind="event")["summary"]
     assert events.str.contains("their (humidity|temperature) moved with it").any()
@@ -74,7 +59,7 @@ def test_strands_agree_and_events_are_checked_against_other_variables(tmp_path):
     assert cut.aggregates.collect()["time"].equals(whole.aggregates["time"])
 
 
-def test_a_fault_across_many_blocks_is_one_incident(tmp_path, calm):
+def test_a_fault_across_many_slabs_is_one_incident(tmp_path, calm):
     fault = (pl.col("sensor") == "s05") & days(20, 38)
     _, cut = both(tmp_path, shifted(calm, fault, 2.0), 20_000)
     (incident,) = cut.incidents.filter(pl.col("readings") > 50).to_dicts()
@@ -94,12 +79,13 @@ def test_silences_come_out_whole_and_seams_are_none(tmp_path, calm):
     assert_frame_equal(found, wanted)
 
 
-def test_a_district_stands_up_to_a_band_of_liars(tmp_path):
+def test_a_district_stands_up_to_a_band_of_liars(tmp_path, monkeypatch):
+    monkeypatch.setattr(sampling, "SAMPLED_READINGS", 80_000)
     network = clean_network(400, 4)
-    liars = positions(network).sort("x").head(80)["sensor"].to_list()
+    liars = network.positions.sort("x").head(80)["sensor"].to_list()
     lie = pl.col("sensor").is_in(liars) & days(2, 3)
     frame = shifted(network.frame().drop("humidity"), lie, 3.0)
-    whole, cut = both(tmp_path, frame, 80_000, positions(network))
+    whole, cut = both(tmp_path, frame, 80_000, network.positions)
     assert cut.readings.filter(lie).collect()["flag"].is_in(FLAGGED).mean() > 0.9
     assert agreement(whole, cut) >= 0.995
     merged = cut.aggregates.collect()
@@ -129,7 +115,7 @@ def test_sensors_and_variables_without_a_value_are_left_out(tmp_path, calm, monk
 
 
 def test_the_report_counts_all_readings_but_holds_few(tmp_path, calm, monkeypatch):
-    monkeypatch.setattr(run, "SHOWN_READINGS", 4_000)
+    monkeypatch.setattr(stages, "SHOWN_READINGS", 4_000)
     spike = (pl.col("sensor") == "s03") & (pl.col("time") == START + timedelta(9))
     _, cut = both(tmp_path, shifted(calm, spike, 25.0), 30_000)
     shown = cut.overview.readings
@@ -184,24 +170,36 @@ def test_only_large_csv_and_parquet_files_are_archives(tmp_path, calm, monkeypat
 @settings(derandomize=True, deadline=None, max_examples=15)
 @given(st.integers(1, 400), st.integers(1, 40_000), st.integers(1, 30), st.booleans())
 def test_rows_are_dealt_to_their_owner_and_to_those_beside_it(sensors, steps, pieces, placed):
-    rng, counts = np.random.default_rng(0), np.full(sensors, steps)
-    places = rng.random((sensors, 2)) if placed else None
-    size = -(-sensors * steps // pieces)
-    plan = layout.lay_out({"v": counts}, {"v": np.arange(steps)}, places, size)["v"]
+    rng, size = np.random.default_rng(0), -(-sensors * steps // pieces)
+    counts, last = np.full(sensors, steps), np.full(sensors, steps - 1)
+    extent = measure_extent(np.arange(steps), np.zeros(steps, int), np.ones(steps))
+    extent = replace(extent, counts=counts, first=0 * last, last=last)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sampling, "SAMPLED_READINGS", 10_000)
+        plan = layout.lay_out(extent, rng.random((sensors, 2)) if placed else None, size)
     assert sorted(np.concatenate(plan.owned)) == list(range(sensors))
-    codes, ticks = rng.integers(sensors, size=60), rng.integers(steps, size=60)
-    cuts, strands = spill._segments(plan)
-    segments, viewers = np.searchsorted(cuts, ticks, "right"), spill._viewers(plan, counts)
-    starts, order = spill._deal(codes, segments, *viewers, strands, plan.strands, plan.pieces)
-    spans = list(zip([-1, *plan.before], [*plan.after, steps], strict=True))
-    for piece in range(plan.pieces):
-        district, strand = divmod(piece, plan.strands)
+    codes, times = rng.integers(sensors, size=60), rng.integers(steps, size=60)
+    starts, order = spill.deal(plan, times, codes, sensors)
+    spans = [[span] for span in zip(plan.starts, plan.stops, strict=True)]
+    blocks = zip(plan.sample.starts, plan.sample.stops, strict=True) if plan.sample else None
+    spans.append([*blocks, (steps - 1, steps)] if blocks else [])
+    for piece, (seen, own) in enumerate(product(plan.seen, spans)):
         assert order[starts[piece] : starts[piece + 1]].tolist() == [
             row
             for row in range(60)
-            if codes[row] in plan.seen[district]
-            and any(first <= ticks[row] < stop for first, stop in spans[strand :: plan.strands])
+            if codes[row] in seen and any(first <= times[row] < stop for first, stop in own)
         ]
+
+
+def test_files_with_other_columns_and_times_in_other_units_add_no_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(census, "BATCH_READINGS", 3_000)
+    rows, folder = clean_network(6, 20).frame(), tmp_path / "in"
+    folder.mkdir()
+    for day in range(20):
+        part = rows.filter(days(day, day + 1)).cast({"time": pl.Datetime("ns" if day else "ms")})
+        part.drop(["humidity"] * (day % 7 == 3)).write_parquet(folder / f"{day:02}.parquet")
+    cut = scan_archive(folder, tmp_path / "out", piece_readings=6_000)
+    assert agreement(scan(folder), cut) >= 0.999
 
 
 def test_the_command_switches_to_pieces_by_itself(tmp_path, calm, monkeypatch):

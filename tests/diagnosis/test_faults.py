@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.diagnosis.networks import DAY, at, flagged, grid, humidity, scan, told, weather
+from tests.diagnosis.networks import DAY, at, flagged, grid, humidity, scan, slow, told, weather
 
 SPAN = slice(700, 850)
 FAULTS = {
@@ -153,3 +153,16 @@ def test_a_lone_sensor_is_checked_against_its_other_variables():
     assert flagged(result.readings, "temperature")[0, 2100:2300].mean() > 0.9
     assert flagged(result.readings, "humidity").mean() < 0.01
     assert "its humidity" in result.incidents["summary"][0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_unlike_sensors_are_checked_against_their_own_second_variable(seed):
+    values = 18 + 3 * slow(np.random.default_rng(seed), (3, 9_000), 0.99)
+    damp = humidity(values)
+    values[1, 3_000:3_300] += 4
+    result = scan(values, humidity=damp)
+    wrong = flagged(result.readings, "temperature")
+    assert wrong[1, 3_000:3_300].mean() > 0.95
+    assert "its humidity, which usually moves with it, did not" in result.incidents["summary"][0]
+    # The sensors' own swings, which both variables follow, are seldom taken for faults.
+    assert result.incidents.filter(kind="offset").height <= 3

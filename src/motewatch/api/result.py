@@ -1,6 +1,7 @@
 """What a scan hands back, and how it is saved."""
 
 import os
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import polars as pl
 
 from motewatch.core.errors import InputError
 from motewatch.core.output import staged, write_csv
+from motewatch.diagnosis.schema import count_flags
 from motewatch.readings import Readings, check_cleaned_path, write_cleaned
 from motewatch.report.findings import counts
 from motewatch.report.page import json_values
@@ -56,6 +58,11 @@ class ScanResult:
             f"<ScanResult: {self.readings.height:,} readings, {self.sensors.height:,} sensors, "
             f"{self.incidents.height:,} incidents>"
         )
+
+    @property
+    def flag_counts(self) -> Counter[int]:
+        """How many readings have each flag."""
+        return count_flags(self.readings)
 
     @property
     def files(self) -> list[Path]:

@@ -1,6 +1,7 @@
 """Run work on a Dask cluster, behind the standard library's `Executor`."""
 
 import logging
+import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
@@ -14,7 +15,9 @@ Result = TypeVar("Result")
 CONNECT_SECONDS = 10
 # What one worker needs for a piece of an archive.
 WORKER_BYTES = 3 * 2**30
-_ONE_THREAD = {"MOTEWATCH_THREADS": "1", "POLARS_MAX_THREADS": "1"}
+# What a worker reads as it starts. By default Dask has freed memory handed back to the system at
+# once, and mapping it again and again makes a piece take almost twice as long.
+_AT_START = {"POLARS_MAX_THREADS": "1", "MALLOC_TRIM_THRESHOLD_": None}
 
 
 def _distributed() -> Any:
@@ -25,21 +28,37 @@ def _distributed() -> Any:
     return distributed
 
 
-def local_cluster(workers: int | None = None) -> Any:
+@contextmanager
+def local_cluster(workers: int | None = None) -> Iterator[Any]:
     """Single-threaded worker processes, on loopback only: one a core, as far as memory allows."""
     distributed = _distributed()
+    import dask
+
     room = max(1, distributed.system.MEMORY_LIMIT // WORKER_BYTES)
-    return distributed.LocalCluster(
-        n_workers=workers or min(thread_count(), room),
-        threads_per_worker=1,
-        processes=True,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        memory_limit=0,
-        silence_logs=logging.CRITICAL,
-        env=_ONE_THREAD,
-    )
+    settings = {
+        f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in _AT_START.items()
+    }
+    # Dask hands those on through this process's own environment.
+    before = dict(os.environ)
+    try:
+        with dask.config.set(settings):
+            cluster = distributed.LocalCluster(
+                n_workers=workers or min(thread_count(), room),
+                threads_per_worker=1,
+                processes=True,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                memory_limit=0,
+                silence_logs=logging.CRITICAL,
+                env={"MOTEWATCH_THREADS": "1"},
+            )
+        with cluster:
+            yield cluster
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 @contextmanager

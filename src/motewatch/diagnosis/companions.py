@@ -22,6 +22,8 @@ WEAK = 0.3
 BETTER = 0.6
 FEWEST = 150
 TRIES = 3
+# Two variables moved together if one accounts for this share of the other's miss.
+FOLLOWED = 0.6
 
 
 # For each other variable, a function that reads it: at least for the sensors named.
@@ -104,6 +106,8 @@ def learn_with(
         np.append(series.starts, series.starts[-1] + np.cumsum([len(each) for each in added])),
         np.concatenate([series.seconds, *(series.seconds[span] for span in spans)]),
         np.concatenate([series.values, *added]),
+        np.append(series.intervals, series.intervals[[link.sensor for link in links]]),
+        series.seams,
     )
     cells = np.concatenate([timeline.cells, *(timeline.cells[span] for span in spans)])
     clock = Timeline(timeline.step, timeline.seconds, cells)
@@ -121,11 +125,16 @@ def learn_with(
     return Comparison(entries, context._replace(near=near), frozen[frozen < count])
 
 
-def note_companions(findings: list[Finding], links: list[Link], unaided: Comparison) -> None:
-    """Name each finding's companion, and measure how far the sensor left its own course."""
-    aids = {link.sensor: link.variable for link in links}
+def note_companions(
+    findings: list[Finding], links: list[Link], aided: Comparison, unaided: Comparison
+) -> None:
+    """Name each finding's companion, and measure how far the sensor left its own course.
+
+    A finding is withdrawn if its companion went along with it.
+    """
     entries, context = unaided.entries, unaided.context
-    for finding in (each for each in findings if each.sensor in aids):
+    rows = {link.sensor: row for row, link in enumerate(links, len(context.grid))}
+    for finding in (each for each in findings if each.sensor in rows):
         sensor, count = finding.sensor, finding.last + 1 - finding.first
         first = max(finding.first - REACH, entries.starts[sensor])
         span = slice(first, min(finding.last + 1 + REACH, entries.starts[sensor + 1]))
@@ -133,11 +142,24 @@ def note_companions(findings: list[Finding], links: list[Link], unaided: Compari
         before, during, after = np.split(
             misses, [finding.first - first, finding.first - first + count]
         )
-        own = (row_means(during) - row_means(np.append(before, after))) * context.habits.spread[
-            sensor
-        ]
-        finding.companion = aids[sensor]
-        finding.own_share = float(np.clip(own / (finding.mean(MISS) or np.inf), 0, 1))
+        own = row_means(during) - row_means(np.append(before, after))
+        share = own * context.habits.spread[sensor] / (finding.mean(MISS) or np.inf)
+        finding.companion = links[rows[sensor] - len(context.grid)].variable
+        finding.own_share = float(np.clip(share, 0, 1))
+        if finding.mark == Mark.WRONG and _followed(finding, rows[sensor], aided) > FOLLOWED:
+            finding.certainty = 0
+
+
+def _followed(finding: Finding, row: int, aided: Comparison) -> float:
+    """The share of a finding's misses that would go if its companion were believed."""
+    context, sensor = aided.context, finding.sensor
+    cells = aided.entries.cells[finding.first : finding.last + 1]
+    own, other = (
+        context.grid[at, cells] - context.expected.local[at, cells] for at in (sensor, row)
+    )
+    weight = context.regression.weights[sensor] @ (context.regression.terms[sensor] == row)
+    left = own - weight * np.where(context.expected.departed[row, cells], other, 0)
+    return float(row_means(np.abs(own) - np.abs(left)) / (row_means(np.abs(own)) + 1e-30))
 
 
 def settle_disputes(findings: Mapping[str, Mapping[str, list[Finding]]]) -> None:

@@ -19,7 +19,7 @@ from motewatch.diagnosis.sampling import choose_sample, is_sampled
 from motewatch.diagnosis.settings import Stated
 from motewatch.readings.extent import measure_extent, micros
 from motewatch.readings.grid import Timeline
-from motewatch.readings.series import Placement, Series, positions_of, to_series
+from motewatch.readings.series import Placement, Series, positions_of
 
 
 @dataclass(kw_only=True)
@@ -93,7 +93,7 @@ def examine(
     ticks, clock = ticks_of(rows, placement), view.timeline.seconds
     judged = judge(lesson, view, method, ticks)
     homes = gather(judged.stretches)
-    note_companions(list(dict.fromkeys(homes)), lesson.links, view.unaided)
+    note_companions(list(dict.fromkeys(homes)), lesson.links, view.comparison, view.unaided)
     end = clock[clock <= lesson.dates[1]][-1]
     return Examination(
         variable=variable,
@@ -126,4 +126,4 @@ def ticks_of(rows: pl.DataFrame, placement: Placement) -> Callable[[Ints], Ints]
 def _sample_of(rows: pl.DataFrame) -> tuple[Series, float]:
     times, codes = micros(rows["time"]), rows["sensor"].to_physical().to_numpy()
     sample = choose_sample(measure_extent(times, codes, rows["value"].to_numpy()))
-    return to_series(rows.filter(sample.holds(times, codes)))[0], sample.share
+    return sample.arrange(rows.filter(sample.holds(times, codes))), sample.share

@@ -1,5 +1,6 @@
 """The vocabulary of a verdict, and the columns of a result's four frames."""
 
+from collections import Counter
 from enum import IntEnum
 
 import numpy as np
@@ -81,6 +82,11 @@ def with_text(rows: pl.DataFrame, variable: str) -> pl.DataFrame:
     return pl.concat(
         rows.slice(at, _SLICE).with_columns(label[: rows.height - at]) for at in starts
     )
+
+
+def count_flags(readings: pl.DataFrame) -> Counter[int]:
+    """How many readings have each flag."""
+    return Counter({int(flag): int((readings["flag"] == int(flag)).sum()) for flag in Flag})
 
 
 def incidents_schema(time: pl.DataType) -> pl.Schema:

@@ -1,7 +1,8 @@
 """Describe how to read an archive without reading it into memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -28,7 +29,6 @@ from motewatch.readings.tidy import Part, Piece
 
 _HEAD_ROWS = 20_000
 _SPREAD_ROWS = 50_000
-UNSEEN = "a worker cannot see it; the archive must have the same path on every machine"
 
 Collect = Callable[[pl.LazyFrame], pl.DataFrame]
 
@@ -57,10 +57,20 @@ def _stream(query: pl.LazyFrame) -> pl.DataFrame:
 
 
 def _stream_on(executor: Executor, query: pl.LazyFrame) -> pl.DataFrame:
-    try:
+    with seen_by_worker():
         return executor.submit(_stream, query).result()
+
+
+@contextmanager
+def seen_by_worker() -> Iterator[None]:
+    """Explain why a file that was there when the reading was planned cannot be found."""
+    try:
+        yield
     except FileNotFoundError as error:
-        raise InputError(UNSEEN) from error
+        raise InputError(
+            "it is gone, or a worker cannot see it; an archive must have the same path on every "
+            "machine"
+        ) from error
 
 
 def _open(source: Source, options: ReadOptions, collect: Collect) -> tuple[pl.LazyFrame, Sheet]:

@@ -18,13 +18,17 @@ TICKS_PER_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9}
 
 @dataclass(frozen=True)
 class Series:
-    """Sensor ``i`` owns entries ``starts[i]:starts[i + 1]``. No value is NaN."""
+    """Sensor ``i`` owns entries ``starts[i]:starts[i + 1]``. No value is NaN.
+
+    If it holds only some blocks of a record, ``seams`` are the seconds at which those stop.
+    """
 
     sensors: list[str]
     starts: Ints
     seconds: Floats
     values: Floats
     known_intervals: Floats | None = None
+    seams: Floats | None = None
 
     def span(self, sensor: int) -> slice:
         """The entries of one sensor."""
@@ -58,9 +62,15 @@ class Series:
         return entries
 
     def sampled_steps(self, entries: Floats) -> Floats:
-        """The change from each sampled entry to the next; NaN at the end of a record."""
+        """The change from each sampled entry to the next; NaN at the end of a record or block."""
         following = np.minimum(self.sample + 1, len(entries) - 1)
         steps = entries[following] - entries[self.sample]
+        if self.seams is not None:
+            own, later = (
+                self.seams.searchsorted(self.seconds[at], "right")
+                for at in (self.sample, following)
+            )
+            steps = np.where(own == later, steps, np.nan)
         return np.where(self.sample + 1 < self.starts[1:, None], steps, np.nan)
 
     @cached_property

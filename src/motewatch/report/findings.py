@@ -1,5 +1,6 @@
 """A scan's findings in an operator's terms, shared by the report and the terminal."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
@@ -17,6 +18,8 @@ class Scan(Protocol):
 
     @property
     def readings(self) -> pl.DataFrame: ...
+    @property
+    def flag_counts(self) -> Counter[int]: ...
     @property
     def incidents(self) -> pl.DataFrame: ...
     @property
@@ -71,12 +74,12 @@ def percent(share: float) -> str:
 
 def counts(scan: Scan) -> dict[str, int]:
     """The headline figures of a scan."""
-    flag, categories = scan.readings["flag"], scan.incidents.select(category()).to_series()
+    flags, categories = scan.flag_counts, scan.incidents.select(category()).to_series()
     return {
-        "readings": scan.readings.height,
-        "flagged": sum(int((flag == value).sum()) for value in FLAGGED),
-        "unchecked": int((flag == int(Flag.UNCHECKED)).sum()),
-        "missing": int((flag == int(Flag.MISSING)).sum()),
+        "readings": flags.total(),
+        "flagged": sum(flags[flag] for flag in FLAGGED),
+        "unchecked": flags[Flag.UNCHECKED],
+        "missing": flags[Flag.MISSING],
         "sensors": scan.sensors.height,
         "to_visit": int(scan.sensors["status"].is_in(TO_VISIT).sum()),
         "incidents": scan.incidents.height,

@@ -173,12 +173,8 @@ def scan_page(
     title: str | None = None,
     scripts: Sequence[str] = (),
     max_points: int = MAX_POINTS,
-    figures: dict[str, int] | None = None,
 ) -> str:
-    """The whole report. ``before`` goes above its views, and ``scripts`` run after them.
-
-    ``figures`` are the headline `counts`, where ``scan`` holds only some of the readings.
-    """
+    """The whole report. ``before`` goes above its views, and ``scripts`` run after them."""
     fallback = element("noscript", element("p", "The plots need JavaScript."), table(scan.sensors))
     views = "\n".join(asset(f"{name}.js") for name in _SCRIPTS)
     return page(
@@ -186,7 +182,7 @@ def scan_page(
         *before,
         element("div", id="scan"),
         fallback,
-        data=scan_data(scan, max_points) | ({"counts": figures} if figures else {}),
+        data=scan_data(scan, max_points),
         scripts=[f'"use strict";\n{{\n{views}}}', *scripts],
         styles=[asset("scan.css")],
     )

@@ -11,7 +11,7 @@ from motewatch.api.archive.scratch import require, write_frame
 from motewatch.core.arrays import Ints
 from motewatch.core.errors import InputError
 from motewatch.readings.extent import Extent, join_extents, measure_extent, micros
-from motewatch.readings.lazy import Portion
+from motewatch.readings.lazy import Portion, seen_by_worker
 from motewatch.readings.load import naming
 
 BATCH_READINGS = 4_000_000
@@ -104,7 +104,7 @@ def _add(extents: dict[str, Extent], name: str, more: Extent) -> None:
 
 def _batches(portion: Portion) -> Iterator[list[tuple[pl.DataFrame, list[str]]]]:
     """Each batch as frames of ``time``, ``sensor`` and values, with their variables."""
-    with naming(portion.label):
+    with naming(portion.label), seen_by_worker():
         columns = portion.rows.collect_schema().names()[2:]
         stacked = "variable" in columns
         size = BATCH_READINGS // (1 if stacked else len(columns))

@@ -19,6 +19,7 @@ from motewatch.diagnosis.hindsight import gather
 from motewatch.diagnosis.judgement import judge
 from motewatch.diagnosis.lesson import Lesson, View, study
 from motewatch.diagnosis.quantity import Quantity
+from motewatch.diagnosis.sampling import Sample
 from motewatch.diagnosis.settings import Stated
 from motewatch.readings.extent import micros
 from motewatch.readings.series import Series, positions_of, to_series
@@ -38,10 +39,9 @@ class Brief:
         """The other variables, at the times that a piece sees."""
         return {cut.variable: partial(cut.beside, piece) for cut in self.others}
 
-    def study(self, piece: Piece, series: Series) -> tuple[Lesson, View]:
-        """Learn from a piece's readings."""
+    def study(self, piece: Piece, series: Series, share: float = 1.0) -> tuple[Lesson, View]:
+        """Learn from a piece's readings, which are this share of its district's."""
         cut, places = piece.cut, positions_of(series.sensors, self.positions)
-        share = cut.layout.sample.share if cut.layout.sample else 1.0
         return study(cut.variable, series, places, self.stated, self.beside(piece), share)
 
 
@@ -63,9 +63,9 @@ class Outline:
     trace: Stored | None
 
 
-def study_sample(sample: Piece, brief: Brief) -> Lesson:
-    """What all the pieces of the sample's district are examined by."""
-    return brief.study(sample, to_series(sample.rows())[0])[0]
+def study_sample(piece: Piece, sample: Sample, brief: Brief) -> Lesson:
+    """What all the pieces of a district are examined by, from the piece that holds its sample."""
+    return brief.study(piece, sample.arrange(piece.rows()), sample.share)[0]
 
 
 def examine_piece(piece: Piece, brief: Brief, lesson: Lesson | None) -> Outline | None:
@@ -138,9 +138,10 @@ def _note_companions(stretches: list[Finding], lesson: Lesson, view: View) -> No
     aided = {link.sensor for link in lesson.links}
     own = [each for each in stretches if each.sensor in aided]
     homes = gather([replace(each, sums=list(each.sums)) for each in own])
-    note_companions(list(dict.fromkeys(homes)), lesson.links, view.unaided)
+    note_companions(list(dict.fromkeys(homes)), lesson.links, view.comparison, view.unaided)
     for stretch, home in zip(own, homes, strict=True):
         stretch.companion, stretch.own_share = home.companion, home.own_share
+        stretch.certainty = min(stretch.certainty, home.certainty)
 
 
 def _renumber(stretches: list[Finding], codes: Ints, origins: dict[int, Ints]) -> None:

@@ -15,7 +15,7 @@ from motewatch.diagnosis.findings import Finding
 from motewatch.diagnosis.incidents import Incident
 from motewatch.diagnosis.lesson import timeline_of
 from motewatch.diagnosis.quantity import Quantity
-from motewatch.diagnosis.schema import FLAGGED, with_text
+from motewatch.diagnosis.schema import FLAGGED, count_flags, with_text
 from motewatch.diagnosis.trust import tally
 from motewatch.readings.extent import micros
 from motewatch.readings.series import Placement, Series, to_series
@@ -82,7 +82,7 @@ def finish_piece(piece: Piece, outcome: Outcome, stride: int) -> Totals | None:
         with_text(verdicts, variable).write_parquet(draft)
     return Totals(
         tally(verdicts.lazy()).collect().cast({"sensor": pl.String}),
-        Counter(dict(verdicts["flag"].value_counts().iter_rows())),
+        count_flags(verdicts),
         odd,
         with_text(verdicts.filter(shown[owned]), variable),
     )
@@ -93,7 +93,7 @@ def _shown(series: Series, placement: Placement, flagged: Bools, stride: int) ->
     if stride <= 3:
         return placement.rows
     edges = even_cuts(series.starts[:-1], series.starts[1:], series.counts // stride)
-    cuts, flagged = np.unique(edges)[:-1], flagged[placement.rows]
+    cuts, flagged = edges[:-1][np.diff(edges) > 0], flagged[placement.rows]
     worst = first_extremes(flagged, cuts, np.maximum)
     extremes = [first_extremes(series.values, cuts, each) for each in (np.minimum, np.maximum)]
     ends = series.starts[:-1], series.starts[1:] - 1

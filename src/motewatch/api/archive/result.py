@@ -5,14 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from motewatch.api.result import ScanResult
-from motewatch.report.findings import counts
-from motewatch.report.scan import scan_page
-
-_RUN = 2**20
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -27,24 +22,10 @@ class Overview(ScanResult):
         """The files that the readings came from."""
         return list(self.paths)
 
-    def tallied(self) -> ScanResult:
-        """A result to count by: its readings are only flags, whose runs share their memory."""
-        runs = []
-        for flag, count in self.flags.items():
-            run = pl.Series("flag", np.full(_RUN, flag, np.int8))
-            runs += [run.head(count - done) for done in range(0, count, _RUN)]
-        flags = pl.concat(runs, rechunk=False).to_frame()
-        return ScanResult(
-            flags, self.incidents, self.sensors, self.aggregates, None, self.units, self.notes
-        )
-
-    def summary(self) -> dict[str, Any]:
-        """Counts, sensors, incidents, units and notes as JSON values."""
-        return self.tallied().summary()
-
-    def html(self) -> str:
-        """The report, as one offline page."""
-        return scan_page(self, figures=counts(self.tallied()))
+    @property
+    def flag_counts(self) -> Counter[int]:
+        """How many of all the archive's readings have each flag."""
+        return self.flags
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,50 +1,41 @@
 """Scan an archive: count it, deal it into pieces, learn, examine them, conclude and finish them."""
 
 import os
-import shutil
-from collections import Counter
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass, replace
+from concurrent.futures import Executor
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
-from motewatch.api.archive.census import BATCH_READINGS, Census, count_portion, join_counts
-from motewatch.api.archive.examining import Brief, Outline, examine_piece, study_sample
-from motewatch.api.archive.finishing import Outcome, Totals, finish_piece
+from motewatch.api.archive.census import Census
+from motewatch.api.archive.examining import Brief, Outline
+from motewatch.api.archive.finishing import Outcome
 from motewatch.api.archive.joining import join_outlines
 from motewatch.api.archive.layout import lay_out
 from motewatch.api.archive.pieces import Cut, Piece
-from motewatch.api.archive.result import ArchiveResult, Overview
+from motewatch.api.archive.result import ArchiveResult
 from motewatch.api.archive.source import Archive, open_archive
-from motewatch.api.archive.spill import spill
-from motewatch.api.archive.writing import write_aggregates, write_readings
+from motewatch.api.archive.stages import Stages
+from motewatch.api.archive.writing import write_results
 from motewatch.api.result import check_outputs
-from motewatch.core.cluster import open_cluster, run_all
+from motewatch.core.cluster import open_cluster
 from motewatch.core.errors import InputError
 from motewatch.core.kernel import COMPILING, announcing
-from motewatch.core.output import staged, write_csv
+from motewatch.core.output import staged
 from motewatch.core.progress import Progress, unreported
-from motewatch.diagnosis.conclusions import conclude, notes_on
+from motewatch.diagnosis.conclusions import conclude
 from motewatch.diagnosis.findings import Finding
-from motewatch.diagnosis.incidents import Incident, incident_frame
+from motewatch.diagnosis.incidents import Incident
 from motewatch.diagnosis.methods import check_method
 from motewatch.diagnosis.quantity import Quantity
 from motewatch.diagnosis.settings import Config, Settings, load_settings
-from motewatch.diagnosis.trust import rate_tallies
 from motewatch.readings import ReadOptions
 from motewatch.readings.series import positions_of
 
-Result = TypeVar("Result")
-
 PIECE_READINGS = 6_000_000
 FEWEST_PIECE_READINGS = 1_000
-# The report chooses its points from about this many readings.
-SHOWN_READINGS = 3_000_000
 
 
 def scan_archive(
@@ -91,7 +82,7 @@ def scan_archive(
             staged(folder, archive.paths) as scratch,
             TemporaryDirectory(prefix=".pieces-", dir=folder, ignore_cleanup_errors=True) as work,
         ):
-            stages = _Stages(executor, report)
+            stages = Stages(executor, report)
             census = stages.count(archive, Path(work))
             settings.require_known(list(census.extents))
             positions, notes = archive.place(census.sensors)
@@ -103,78 +94,9 @@ def scan_archive(
             totals = stages.finish(_outcomes(cuts, outlines, quantities, homes, incidents))
             report("Writing the results", 0.95)
             archive = replace(archive, notes=archive.notes + notes)
-            overview = _write(archive, positions, quantities, totals, incidents, scratch)
+            overview = write_results(archive, positions, quantities, totals, incidents, scratch)
     report("Done", 1.0)
     return ArchiveResult(folder, overview)
-
-
-@dataclass(frozen=True)
-class _Stages:
-    """The stages whose jobs can run anywhere."""
-
-    executor: Executor | None
-    report: Progress
-
-    def count(self, archive: Archive, work: Path) -> Census:
-        jobs = [(each, work / f"batch-{n}") for n, each in enumerate(archive.portions)]
-        sizes = [portion.readings for portion in archive.portions]
-        # One worker would be slower over a CSV file that is much of the archive than all cores.
-        stages = (
-            replace(self, executor=None)
-            if max(sizes) > max(sum(sizes) / 4, 2 * BATCH_READINGS)
-            else self
-        )
-        return join_counts(stages._each("Counting part", 0.02, 0.08, count_portion, jobs))
-
-    def spill(self, census: Census, cuts: dict[str, Cut]) -> None:
-        jobs = [(*each, serial, cuts) for serial, each in enumerate(census.batches)]
-        dealt = self._each("Cutting batch", 0.08, 0.15, spill, jobs)
-        for (batch, _), _ in zip(census.batches, dealt, strict=True):
-            for spent in batch:
-                spent.unlink()
-
-    def examine(self, briefs: dict[Cut, Brief]) -> dict[Piece, Outline]:
-        samples = [(sample, brief) for cut, brief in briefs.items() for sample in cut.samples]
-        lessons = {}
-        learnt = self._each("Learning from sample", 0.15, 0.2, study_sample, samples)
-        for (sample, _), lesson in zip(samples, learnt, strict=True):
-            lessons[sample.cut, sample.district] = lesson
-            shutil.rmtree(sample.folder)
-        jobs = [
-            (piece, brief, lessons.get((cut, piece.district)))
-            for cut, brief in briefs.items()
-            for piece in cut.pieces
-        ]
-        outlines = self._each("Checking piece", 0.2, 0.7, examine_piece, jobs)
-        return {job[0]: found for job, found in zip(jobs, outlines, strict=True) if found}
-
-    def finish(self, outcomes: dict[Piece, Outcome]) -> dict[Piece, Totals]:
-        readings = sum(cut.readings for cut in {piece.cut for piece in outcomes})
-        jobs = [(*each, 2 * readings // SHOWN_READINGS) for each in outcomes.items()]
-        totals = {}
-        results = self._each("Flagging piece", 0.72, 0.95, finish_piece, jobs)
-        for piece, finished in zip(outcomes, results, strict=True):
-            if finished:
-                totals[piece] = finished
-            for pattern in ("rows-*", "marks", "*.npy"):
-                for spent in piece.folder.glob(pattern):
-                    spent.unlink()
-        return totals
-
-    def _each(
-        self,
-        stage: str,
-        start: float,
-        stop: float,
-        function: Callable[..., Result],
-        jobs: list[Any],
-    ) -> Iterator[Result]:
-        """Run a stage, and yield each job's result in turn."""
-        with closing(run_all(self.executor, function, jobs)) as results:
-            for done in range(len(jobs)):
-                share = start + (stop - start) * done / len(jobs)
-                self.report(f"{stage} {done + 1:,} of {len(jobs):,}", share)
-                yield next(results)
 
 
 def _cuts(
@@ -237,43 +159,3 @@ def _outcomes(
                 quantities[cut], outline.clock if outline else None, own, told + gaps
             )
     return outcomes
-
-
-def _write(
-    archive: Archive,
-    positions: pl.DataFrame | None,
-    quantities: dict[Cut, Quantity],
-    totals: dict[Piece, Totals],
-    incidents: list[Incident],
-    scratch: Path,
-) -> Overview:
-    """Write the five files into ``scratch``."""
-    with ThreadPoolExecutor(1) as beside:
-        writing = beside.submit(write_readings, totals, scratch / "readings.parquet")
-        aggregates = write_aggregates(quantities, scratch / "aggregates.parquet")
-        notes = list(archive.notes)
-        for cut, quantity in quantities.items():
-            odd = sum((totals[p].oddities for p in cut.pieces if p in totals), Counter[str]())
-            notes += notes_on(cut.variable, quantity, odd)
-        tallies = (
-            pl.concat(each.tallies for each in totals.values())
-            .group_by("sensor")
-            .agg(pl.exclude("first", "last").sum(), pl.col("first").min(), pl.col("last").max())
-        )
-        listed = incident_frame(incidents, archive.time)
-        overview = Overview(
-            pl.concat(each.shown for each in totals.values()),
-            listed,
-            rate_tallies(tallies, listed),
-            aggregates,
-            positions,
-            archive.units,
-            notes,
-            flags=sum((each.flags for each in totals.values()), Counter[int]()),
-            paths=archive.files,
-        )
-        write_csv(overview.incidents, scratch / "incidents.csv")
-        write_csv(overview.sensors, scratch / "sensors.csv")
-        (scratch / "report.html").write_bytes(overview.html().encode())
-        writing.result()
-    return overview

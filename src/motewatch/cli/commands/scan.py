@@ -55,7 +55,7 @@ def command(
 ) -> None:
     """Find wrong readings, the sensors to visit, liars and real events, and write a report."""
     from motewatch.api.archive import is_archive, scan_archive
-    from motewatch.api.result import check_outputs
+    from motewatch.api.result import ScanResult, check_outputs
     from motewatch.api.scan import scan
     from motewatch.cli.summary import show_summary
     from motewatch.cli.terminal import progress_bar, say
@@ -65,6 +65,7 @@ def command(
     failing = incident_filter(fail_on or [])
     check_outputs(out, clean)
     with progress_bar() as progress:
+        result: ScanResult
         how: dict[str, Any] = {"options": options, "config": config, "method": method}
         if cluster or is_archive(files):
             if clean:
@@ -73,7 +74,7 @@ def command(
                     "leave it out, and take flag and expected from readings.parquet"
                 )
             archive = scan_archive(files, out, sensors, cluster=cluster, progress=progress, **how)
-            result, report = archive.overview.tallied(), out / archive.report.name
+            result, report = archive.overview, out / archive.report.name
         else:
             result = scan(files, sensors, progress=progress, **how)
             progress("Writing the results", 0.95)
