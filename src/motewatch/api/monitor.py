@@ -19,10 +19,13 @@ from motewatch.diagnosis.schema import Flag, readings_schema, verdict_columns
 from motewatch.diagnosis.settings import Config, load_settings
 from motewatch.readings import Readings, ReadOptions, read_positions, read_readings
 from motewatch.readings.series import by_variable
+from motewatch.readings.stack import sensor_ids
 
 # Sensors times variables. Each costs 10 to 200 kB.
 MOST_SERIES = 200_000
 _EVERY_ROW = ReadOptions(keep_empty=True)
+
+Answer = tuple[Channel, Rows]
 
 
 class Monitor:
@@ -69,15 +72,16 @@ class Monitor:
             return self._frame([])
         variables = list(by_variable(rows))
         self._check_room(variables)
-        time = self._adopt(rows.schema["time"])
+        time, names = self._adopt(rows.schema["time"]), sensor_ids(rows)
         if source.positions is not None:
             given = [source.positions.select("sensor", "x", "y"), self._positions]
             placed = pl.concat([each for each in given if each is not None])
             self._positions = placed.unique("sensor", keep="first", maintain_order=True)
-        answers, touched = [], {}
+        answers: list[Answer] = []
+        touched, missing = {}, []
         for variable, part in variables:
-            if (empty := part["value"].is_null() | part["value"].is_nan()).any():
-                answers.append(self._missing(part.filter(empty)))
+            if (empty := np.isnan(part["value"].to_numpy())).any():
+                missing.append(part.filter(empty))
                 part = part.filter(~empty)
             if part.is_empty():
                 continue
@@ -87,8 +91,9 @@ class Monitor:
                 )
             channel = touched[variable] = self._channels[variable]
             channel.unit = source.units.get(variable, channel.unit)
-            answers += [self._answer(channel, each) for each in self._feed(channel, part)]
-        return self._frame(answers + self._decide(list(touched.values())))
+            answers += [(channel, each) for each in self._feed(channel, part, names)]
+        decided = self._frame(answers + self._decide(list(touched.values())))
+        return pl.concat([self._missing(pl.concat(missing)), decided]) if missing else decided
 
     def tick(self, now: datetime) -> pl.DataFrame:
         """Say that it is ``now`` though nothing came: decides what waits, and raises dropouts."""
@@ -187,17 +192,14 @@ class Monitor:
                 f"a monitor follows at most {MOST_SERIES:,} series (sensors × variables)"
             )
 
-    def _feed(self, channel: Channel, part: pl.DataFrame) -> list[Rows]:
+    def _feed(self, channel: Channel, part: pl.DataFrame, names: list[str]) -> list[Rows]:
         """Queue a variable's rows. A long history goes in slices, each decided before the next."""
-        part = part.with_columns(pl.col("time").cast(channel.time).to_physical())
-        if not part["time"].is_sorted():
-            part = part.sort("time", maintain_order=True)
-        codes, ticks = part["sensor"].to_physical().to_numpy(), part["time"].to_numpy(writable=True)
-        values = part["value"].to_numpy(writable=True)
-        names = part["sensor"].dtype.categories.to_list()  # type: ignore[attr-defined]
+        ticks = part["time"].cast(channel.time).to_physical().to_numpy()
+        order = np.argsort(ticks, kind="stable")
+        codes, values = part["sensor"].to_physical().to_numpy(), part["value"].to_numpy()
         slices = -(-np.bincount(codes).max() // max(channel.depth // 2, 1))
         answers: list[Rows] = []
-        for number, span in enumerate(np.array_split(np.arange(len(codes)), slices)):
+        for number, span in enumerate(np.array_split(order, slices)):
             if number:
                 answers.append(channel.decide(self._traces()))
             numbers = np.zeros(len(names), np.int64)
@@ -214,22 +216,9 @@ class Monitor:
         traces = {variable: channel.trace() for variable, channel in self._channels.items()}
         return {variable: trace for variable, trace in traces.items() if trace}
 
-    def _decide(self, channels: list[Channel], now: float = -np.inf) -> list[pl.DataFrame]:
+    def _decide(self, channels: list[Channel], now: float = -np.inf) -> list[Answer]:
         traces = self._traces()
-        return [self._answer(channel, channel.decide(traces, now)) for channel in channels]
-
-    def _answer(self, channel: Channel, rows: Rows) -> pl.DataFrame:
-        return pl.DataFrame(
-            {
-                "time": pl.Series(rows["ticks"]).cast(channel.time),
-                "sensor": channel.names.gather(rows["sensor"].astype(np.uint32)),
-                "variable": pl.Series([channel.variable]).new_from_index(0, len(rows["ticks"])),
-                "value": rows["value"],
-                **verdict_columns(
-                    rows["expected"], rows["score"], rows["flag"], rows["kind"], rows["incident"]
-                ),
-            }
-        )
+        return [(channel, channel.decide(traces, now)) for channel in channels]
 
     def _missing(self, rows: pl.DataFrame) -> pl.DataFrame:
         nothing, none = np.full(rows.height, np.nan), np.zeros(rows.height, np.int32)
@@ -239,6 +228,23 @@ class Monitor:
         )
         return verdicts.cast(readings_schema(self._time or pl.Datetime("us")))
 
-    def _frame(self, answers: list[pl.DataFrame]) -> pl.DataFrame:
+    def _frame(self, answers: list[Answer]) -> pl.DataFrame:
         schema = readings_schema(self._time or pl.Datetime("us"))
-        return pl.concat(answers) if answers else pl.DataFrame(schema=schema)
+        if not answers:
+            return pl.DataFrame(schema=schema)
+        channels, parts = zip(*answers, strict=True)
+        rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        whose = np.repeat(np.arange(len(parts), dtype=np.uint32), [len(p["ticks"]) for p in parts])
+        firsts = np.cumsum([0, *(len(channel.sensors) for channel in channels)])
+        names = pl.concat([channel.names for channel in channels], rechunk=True)
+        return pl.DataFrame(
+            {
+                "time": pl.Series(rows["ticks"]).cast(schema["time"]),
+                "sensor": names.gather((firsts[whose] + rows["sensor"]).astype(np.uint32)),
+                "variable": pl.Series([channel.variable for channel in channels]).gather(whose),
+                "value": rows["value"],
+                **verdict_columns(
+                    rows["expected"], rows["score"], rows["flag"], rows["kind"], rows["incident"]
+                ),
+            }
+        )

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -92,11 +93,13 @@ class ScanResult:
         """
         check_outputs(Path(folder))
         with staged(folder, self.source.paths if self.source else ()) as scratch:
-            self.readings.write_parquet(scratch / "readings.parquet")
-            self.aggregates.write_parquet(scratch / "aggregates.parquet")
-            write_csv(self.incidents, scratch / "incidents.csv")
-            write_csv(self.sensors, scratch / "sensors.csv")
-            (scratch / "report.html").write_bytes(self.html().encode())
+            with ThreadPoolExecutor(1) as beside:
+                page = beside.submit(self.html)
+                self.readings.write_parquet(scratch / "readings.parquet")
+                self.aggregates.write_parquet(scratch / "aggregates.parquet")
+                write_csv(self.incidents, scratch / "incidents.csv")
+                write_csv(self.sensors, scratch / "sensors.csv")
+            (scratch / "report.html").write_bytes(page.result().encode())
         return Path(folder) / "report.html"
 
     def write_cleaned(self, path: str | os.PathLike[str], *, fill: bool = True) -> None:

@@ -3,18 +3,22 @@
 import numpy as np
 
 from motewatch.core.arrays import Array, Floats, Ints
+from motewatch.core.threads import by_rows
 
 GOLDEN = 0.6180339887498949
 
 
 def row_quantiles(rows: Floats, *shares: float) -> Floats:
     """Nearest-rank quantiles along the last axis, one result per share; NaN for an empty row."""
-    ordered = np.sort(rows, axis=-1)
-    # NaN sorts last, so the first one marks the end.
-    last = np.where(np.isnan(ordered[..., -1]), np.isnan(ordered).argmax(axis=-1), rows.shape[-1])
-    last = np.maximum(last - 1, 0)
-    ranks = (last[..., None] * np.array(shares) + 0.5).astype(np.int64)
-    picked = row_picks(ordered.reshape(-1, rows.shape[-1]), ranks.reshape(-1, len(shares)))
+
+    def pick(block: Floats) -> Floats:
+        ordered = np.sort(block)
+        # NaN sorts last, so the first one marks the end.
+        count = np.where(np.isnan(ordered[:, -1]), np.isnan(ordered).argmax(axis=1), block.shape[1])
+        ranks = np.maximum(count - 1, 0)[:, None] * np.array(shares) + 0.5
+        return row_picks(ordered, ranks.astype(np.int64))
+
+    picked = by_rows(pick, rows.reshape(-1, rows.shape[-1]))
     return picked.T.reshape(len(shares), *rows.shape[:-1])
 
 

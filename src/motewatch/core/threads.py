@@ -8,12 +8,16 @@ from contextvars import ContextVar
 from itertools import pairwise
 from typing import TypeVar
 
+import numpy as np
+
+from motewatch.core.arrays import Array
 from motewatch.core.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 WORTH_A_THREAD = 100_000
+CACHED = 131_072
 
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
@@ -78,6 +82,19 @@ def spans(total: int, least: int = 1) -> list[tuple[int, int]]:
     """Cut ``range(total)`` into a few spans per thread, none shorter than ``least`` if it can."""
     pieces = max(1, min(4 * thread_count(), total // max(least, 1)))
     return list(pairwise(total * piece // pieces for piece in range(pieces + 1)))
+
+
+def by_rows(function: Callable[..., Array], *arrays: Array, cost: float = 0) -> Array:
+    """Apply a function that treats each row of the arrays by itself, a cacheful at a time.
+
+    ``cost`` is how many numbers it makes of a row, if that is more than the first array's.
+    """
+    rows = len(arrays[0])
+    size = max(int(CACHED / max(cost, arrays[0][:1].size, 1)), 1)
+    if rows <= 2 * size:
+        return function(*arrays)
+    blocks = ([array[at : at + size] for array in arrays] for at in range(0, rows, size))
+    return np.concatenate(thread_map(lambda block: function(*block), blocks))
 
 
 def over_spans(work: Callable[[int, int], Result], count: int, cost: float) -> list[Result]:

@@ -56,9 +56,9 @@ def explain(
         if make.is_convincing(each, narrator.quantity) and each not in told
     ]
     for group in liar_groups(faults, len(near)):
-        number = next_group(group)
+        number, liars = next_group(group), dict.fromkeys(each.sensor for each in group)
         for finding in group:
-            incidents.append(make.fault(finding, narrator, group))
+            incidents.append(make.fault(finding, narrator, liars))
             incidents[-1].group = number
         told.update(group)
     return incidents + [make.fault(each, narrator) for each in faults if each not in told]

@@ -10,7 +10,7 @@ import numpy as np
 from motewatch.core.arrays import Bools, Floats, Ints
 from motewatch.core.kernel import kernel
 from motewatch.core.robust import row_picks, row_quantiles, typical
-from motewatch.core.threads import over_spans
+from motewatch.core.threads import by_rows, over_spans
 
 # This many spreads from its centre, a value has no vote unless most of the network is out there.
 # For a value that is already doubted, half as far is enough.
@@ -51,6 +51,13 @@ def fit_consensus(
     grid: Floats, doubted: Bools, view: Floats, cells: Ints, least: Floats
 ) -> Consensus:
     """Robust lines through each sensor's sampled ``cells``; no scale falls below ``least``."""
+    level, gain, scale, half = by_rows(_lines, cells, grid, view, doubted, least).T
+    scale = np.where(np.isnan(half), typical(half / 0.675, 1.0), scale)
+    return Consensus(*(array.astype(np.float32) for array in (level, gain, np.fmax(scale, least))))
+
+
+def _lines(cells: Ints, grid: Floats, view: Floats, doubted: Bools, least: Floats) -> Floats:
+    """Each sensor's level, gain and scale, and its median miss."""
     own, common, out = (row_picks(array, cells) for array in (grid, view, doubted))
     usable = (np.abs(own) < 3 * WILD) & (~out | out.all(axis=1, keepdims=True))
     weights = usable.astype(np.float32)
@@ -66,8 +73,7 @@ def fit_consensus(
         half, most = row_quantiles(np.where(usable, misses, np.nan), 0.5, 0.75)
         scale = np.fmax((half / 0.675 + np.minimum(most / 1.15, 3 * half)) / 2, least)
         weights = usable / (1 + (misses / (2.5 * scale[:, None])) ** 4)
-    scale = np.where(np.isnan(half), typical(half / 0.675, 1.0), scale)
-    return Consensus(*(array.astype(np.float32) for array in (level, gain, np.fmax(scale, least))))
+    return np.column_stack([level, gain, scale, half])
 
 
 @kernel

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from motewatch.core.arrays import Bools, Floats
 from motewatch.core.robust import row_medians, row_picks, row_quantiles, thinned, typical
+from motewatch.core.threads import by_rows
 from motewatch.readings.grid import Timeline, resample
 from motewatch.readings.series import Series
 
@@ -64,7 +65,11 @@ def _slipped(offset: Floats, alike: Bools, scatter: float, distance: Floats, swi
     the network.
     """
     wander = typical(np.abs(offset - row_medians(offset)[:, None])) + scatter / 5
-    company = (np.abs(offset[:, :, None] - offset[:, None, :]) <= 1.5 * wander).sum(axis=2)
+    company = by_rows(
+        lambda own: (np.abs(own[:, :, None] - own[:, None, :]) <= 1.5 * wander).sum(axis=2),
+        offset,
+        cost=ERAS**2,
+    )
     merit = (
         company / 8 - np.arange(ERAS) / 12 - distance / (2 * typical(distance) + scatter + 1e-30)
     )

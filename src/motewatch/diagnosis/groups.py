@@ -1,27 +1,33 @@
 """Findings that belong together: the witnesses of one event, and sensors that lie alike."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 
-from motewatch.core.arrays import Ints
+import numpy as np
+
+from motewatch.core.arrays import Floats, Ints
+from motewatch.core.kernel import borrowing_kernel, kernel
 from motewatch.diagnosis.findings import MISS, Finding
 from motewatch.diagnosis.verdicts import Mark
 
 
-def _connected(findings: list[Finding], links: Iterable[tuple[int, int]]) -> list[list[Finding]]:
-    leaders = list(range(len(findings)))
-
-    def leader(index: int) -> int:
-        while leaders[index] != index:
-            leaders[index] = index = leaders[leaders[index]]
-        return index
-
-    for one, other in links:
-        leaders[leader(one)] = leader(other)
+def _connected(findings: list[Finding], leaders: Ints) -> list[list[Finding]]:
     groups = defaultdict(list)
-    for index, finding in enumerate(findings):
-        groups[leader(index)].append(finding)
+    for finding, leader in zip(findings, leaders.tolist(), strict=True):
+        groups[leader].append(finding)
     return list(groups.values())
+
+
+def _spans(findings: list[Finding]) -> Ints:
+    """[findings, 2] of start and end."""
+    return np.array([(each.start, each.end) for each in findings], np.int64)
+
+
+@borrowing_kernel
+def _leader(leaders: Ints, index: int) -> int:
+    while leaders[index] != index:
+        leaders[index] = leaders[leaders[index]]
+        index = leaders[index]
+    return index
 
 
 def event_groups(findings: list[Finding], near: Ints) -> list[list[Finding]]:
@@ -37,24 +43,39 @@ def event_groups(findings: list[Finding], near: Ints) -> list[list[Finding]]:
         ),
         key=lambda finding: finding.start,
     )
-    around = {each.sensor: set(near[each.sensor].tolist()) | {each.sensor} for each in moved}
-    for sensor, neighbours in list(around.items()):
-        for neighbour in neighbours & around.keys():
-            around[neighbour].add(sensor)
+    if len(moved) < 2:
+        return []
+    sensors = np.array([each.sensor for each in moved])
+    rose = np.array([each.sums[MISS] > 0 for each in moved], np.int64)
+    # Each sensor that moved, with itself, its neighbours and those whose neighbour it is.
+    own = np.flatnonzero(np.bincount(sensors))
+    ends = np.repeat(own, near.shape[1]), near[own].ravel()
+    whose, around = np.concatenate([own, *ends]), np.concatenate([own, *ends[::-1]])
+    starts = np.append(0, np.cumsum(np.bincount(whose, minlength=len(near))))
+    leaders = _overlapping(_spans(moved), sensors, rose, starts, around[np.argsort(whose)])
+    return [group for group in _connected(moved, leaders) if _is_event(group, len(near))]
+
+
+@kernel
+def _overlapping(spans: Ints, sensors: Ints, rose: Ints, starts: Ints, around: Ints) -> Ints:
+    """Each finding's leader. Sensor ``s`` is beside ``around[starts[s] : starts[s + 1]]``."""
+    leaders = np.arange(len(spans))
     # By sensor and by whether it rose: the number of its finding that ends last so far.
-    latest: dict[tuple[int, bool], int] = {}
-    links = []
-    for index, finding in enumerate(moved):
-        rose, length = finding.sums[MISS] > 0, finding.end - finding.start
-        for sensor in around[finding.sensor]:
-            earlier = latest.get((sensor, rose))
-            if earlier is not None and (other := moved[earlier]).end >= finding.start:
-                overlap = min(finding.end, other.end) - finding.start
-                if overlap >= 0.3 * min(length, other.end - other.start):
-                    links.append((index, earlier))
-        if moved[latest.setdefault((finding.sensor, rose), index)].end < finding.end:
-            latest[finding.sensor, rose] = index
-    return [group for group in _connected(moved, links) if _is_event(group, len(near))]
+    latest = np.full(2 * len(starts), -1, np.int64)
+    for index in range(len(spans)):
+        start, end, sensor = spans[index, 0], spans[index, 1], sensors[index]
+        for at in range(starts[sensor], starts[sensor + 1]):
+            other = latest[2 * around[at] + rose[index]]
+            if other >= 0 and spans[other, 1] >= start:
+                overlap = min(end, spans[other, 1]) - start
+                if overlap >= 0.3 * min(end - start, spans[other, 1] - spans[other, 0]):
+                    leaders[_leader(leaders, index)] = _leader(leaders, other)
+        own = 2 * sensor + rose[index]
+        if latest[own] < 0 or spans[latest[own], 1] < end:
+            latest[own] = index
+    for index in range(len(spans)):
+        leaders[index] = _leader(leaders, index)
+    return leaders
 
 
 def _is_event(group: list[Finding], sensors: int) -> bool:
@@ -67,16 +88,27 @@ def _is_event(group: list[Finding], sensors: int) -> bool:
 def liar_groups(findings: list[Finding], sensors: int) -> list[list[Finding]]:
     """Sensors that shift by about the same amount, from and until about the same time."""
     shifted = sorted(filter(_could_lie, findings), key=lambda finding: finding.start)
-    links = []
-    for index, one in enumerate(shifted):
-        slack = 0.15 * (one.end - one.start)
-        for later, other in enumerate(shifted[index + 1 : index + 40], index + 1):
-            if other.start - one.start > slack:
+    if len(shifted) < 2:
+        return []
+    leaders = _in_step(_spans(shifted), np.array([each.mean(MISS) for each in shifted]))
+    return [group for group in _connected(shifted, leaders) if _is_plot(group, sensors)]
+
+
+@kernel
+def _in_step(spans: Ints, misses: Floats) -> Ints:
+    """Each finding's leader."""
+    leaders = np.arange(len(spans))
+    for one in range(len(spans)):
+        slack = 0.15 * (spans[one, 1] - spans[one, 0])
+        for other in range(one + 1, min(one + 40, len(spans))):
+            if spans[other, 0] - spans[one, 0] > slack:
                 break
-            ratio = one.mean(MISS) / (other.mean(MISS) or 1e-300)
-            if abs(other.end - one.end) <= slack and 0.6 < ratio < 1.67:
-                links.append((index, later))
-    return [group for group in _connected(shifted, links) if _is_plot(group, sensors)]
+            ratio = misses[one] / misses[other]
+            if abs(spans[other, 1] - spans[one, 1]) <= slack and 0.6 < ratio < 1.67:
+                leaders[_leader(leaders, one)] = _leader(leaders, other)
+    for one in range(len(spans)):
+        leaders[one] = _leader(leaders, one)
+    return leaders
 
 
 def _could_lie(finding: Finding) -> bool:

@@ -1,7 +1,7 @@
 """Incidents: what the operator is told, and the frame that lists them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -67,7 +67,7 @@ def is_stark(finding: Finding) -> bool:
     return finding.mark == Mark.EVENT and large and finding.chance("healthy") < 0.15
 
 
-def fault(finding: Finding, narrator: Narrator, accomplices: Sequence[Finding] = ()) -> Incident:
+def fault(finding: Finding, narrator: Narrator, liars: Collection[int] = ()) -> Incident:
     """The incident for one sensor's fault, or for its part in a lie."""
     kind, confidence = finding.kind, finding.mean(SCORE)
     scatter = math.sqrt(finding.mean(SQUARE))
@@ -82,7 +82,7 @@ def fault(finding: Finding, narrator: Narrator, accomplices: Sequence[Finding] =
         finding.end,
         size,
         confidence,
-        narrator.fault(finding, accomplices),
+        narrator.fault(finding, liars),
         narrator.names(finding.witnesses),
         finding.count,
         confidence * finding.count * math.log(2 + min(sigmas, 100)),
@@ -93,11 +93,12 @@ def fault(finding: Finding, narrator: Narrator, accomplices: Sequence[Finding] =
 
 def event(group: list[Finding], narrator: Narrator, grounds: str, doubted: bool) -> Incident:
     """One incident for neighbours that moved together; ``undecided`` if it is ``doubted``."""
-    members = sorted({finding.sensor for finding in group})
+    inside = {finding.sensor for finding in group}
+    members = sorted(inside)
     readings = sum(finding.count for finding in group)
     chance = sum(finding.chance("event") * finding.count for finding in group) / readings
     peak = max((finding.peak for finding in group), key=abs)
-    outside = [s for finding in group for s in finding.witnesses if s not in members]
+    outside = [s for finding in group for s in finding.witnesses if s not in inside]
     start, end = min(f.start for f in group), max(f.end for f in group)
     return Incident(
         narrator.variable,

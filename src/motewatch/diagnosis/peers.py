@@ -8,7 +8,7 @@ import numpy as np
 from motewatch.core.arrays import Bools, Floats, Ints
 from motewatch.core.kernel import borrowing_kernel, summing_kernel
 from motewatch.core.robust import GOLDEN, thinned
-from motewatch.core.threads import over_spans
+from motewatch.core.threads import by_rows, over_spans
 
 PEERS = 8
 # Larger networks are cut into regions of like sensors, so that the search grows linearly.
@@ -36,7 +36,7 @@ def choose_peers(clean: Floats, trusted: Bools, feeds: Ints | None) -> Ints:
     levels, seen = clean[:, picks], trusted[:, picks].astype(np.float32)
     # Changes are blind to a shift, so they keep sensors that lie together from pairing up.
     changes = levels - clean[:, np.maximum(picks - 3, 0)]
-    profiles = np.hstack([_unit(levels), np.float32(0.5) * _unit(changes)])
+    profiles = np.hstack([by_rows(_unit, levels), np.float32(0.5) * by_rows(_unit, changes)])
     peers = np.empty((sensors, PEERS), np.int32)
     for region in _regions(profiles, np.arange(sensors)):
         unlike = 1.2501 - profiles[region] @ profiles[region].T
@@ -96,12 +96,15 @@ def _regions(points: Floats, members: Ints) -> Iterator[Ints]:
     if len(members) <= REGION:
         yield members
         return
-    centred = points[members] - points[members].mean(axis=0)
+    centred = points[members]
+    centred -= centred.mean(axis=0)
     axis = centred[np.vecdot(centred, centred).argmax()]
     for _ in range(3):
         axis = centred.T @ (centred @ axis)
         axis /= np.linalg.norm(axis) + 1e-20
-    for half in np.array_split(members[np.argsort(centred @ axis)], 2):
+    order = np.argsort(centred @ axis)
+    del centred
+    for half in np.array_split(members[order], 2):
         yield from _regions(points, half)
 
 

@@ -1,7 +1,8 @@
 """The sentence that explains each incident."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -21,9 +22,14 @@ _SENTINELS = frozenset(SENTINELS.tolist())
 
 def listed(names: Sequence[str], most: int = 5, last: str = "and") -> str:
     """Such as "a, b and c", or "a, b and 7 others"."""
-    if len(names) > most:
-        names = [*names[: most - 1], f"{len(names) - most + 1} others"]
-    return joined(names, last)
+    return _first_of(names, len(names), most, last)
+
+
+def _first_of(names: Iterable[str], count: int, most: int = 5, last: str = "and") -> str:
+    shown = list(islice(names, most))
+    if count > most:
+        shown[-1] = f"{count - most + 1} others"
+    return joined(shown, last)
 
 
 def duration(seconds: float) -> str:
@@ -62,14 +68,17 @@ class Narrator:
         """A time in the unit of the input, to the microsecond."""
         return round(seconds * 1e6) * int(self.per_second) // 1_000_000
 
-    def fault(self, finding: Finding, accomplices: Sequence[Finding]) -> str:
-        """What one sensor did, and what that is judged by."""
+    def fault(self, finding: Finding, liars: Collection[int]) -> str:
+        """What one sensor did, and what that is judged by. It may be one of some ``liars``."""
         claim = f"{self.sensors[finding.sensor]} {self.variable} {self._deed(finding)}"
-        if others := [self.sensors[each.sensor] for each in accomplices if each is not finding]:
-            claim += f", in step with {listed(others)}, which points to false data"
+        others = (self.sensors[sensor] for sensor in liars if sensor != finding.sensor)
+        if len(liars) > 1:
+            claim += (
+                f", in step with {_first_of(others, len(liars) - 1)}, which points to false data"
+            )
         if finding.mark in (Mark.IMPOSSIBLE, Mark.REPLAY, Mark.CLONE):
             return f"{claim}."
-        witnesses = [name for name in self.names(finding.witnesses) if name not in others]
+        witnesses = self.names([each for each in finding.witnesses if each not in liars])
         if finding.companion:
             return f"{claim}; its {finding.companion}, which usually moves with it, did not."
         if not witnesses:

@@ -79,7 +79,7 @@ def _aggregates(aggregates: pl.DataFrame) -> dict[str, Any]:
     return {
         str(variable): _columns(
             rows.sort("time")
-            .group_by(piece.alias("piece"), maintain_order=True)
+            .group_by(piece.alias("piece").set_sorted(), maintain_order=True)
             .agg(
                 pl.col("time").first(),
                 pl.col("mean").mean().round_sig_figs(8),

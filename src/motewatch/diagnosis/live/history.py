@@ -62,6 +62,10 @@ class History:
         """How many of each sensor's readings are at or before its entry in ``ticks``."""
         return _until(self.columns["ticks"], self.counts, ticks)
 
+    def closest(self, rows: Ints, ticks: Floats) -> Ints:
+        """[rows, ticks]: each sensor's first reading at or after each time, or else its last."""
+        return _closest(self.columns["ticks"], self.counts, rows, np.rint(ticks).astype(np.int64))
+
     def runs_before(self, first: Ints) -> Ints:
         """How many equal values come just before each sensor's reading number ``first``."""
         return _runs_before(self.columns["value"], first, self.counts)
@@ -126,6 +130,16 @@ def _until(ticks: Ints, counts: Ints, limits: Ints) -> Ints:
     found = np.empty(len(counts), np.int64)
     for sensor in range(len(counts)):
         found[sensor] = _count_until(ticks[sensor], counts[sensor], limits[sensor])
+    return found
+
+
+@kernel
+def _closest(ticks: Ints, counts: Ints, rows: Ints, times: Ints) -> Ints:
+    found = np.empty((len(rows), len(times)), np.int64)
+    for place in range(len(rows)):
+        own, count = ticks[rows[place]], counts[rows[place]]
+        for at in range(len(times)):
+            found[place, at] = min(_count_until(own, count, times[at] - 1), count - 1)
     return found
 
 

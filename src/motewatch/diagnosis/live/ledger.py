@@ -1,5 +1,6 @@
 """Incidents as they open, grow and close."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, astuple, replace
 from itertools import count
@@ -118,15 +119,16 @@ class Ledger:
         }
         alive = set(self.latest.values())
         ended = [each for each in self.incidents.values() if alive.isdisjoint(each.findings)]
+        if not ended:
+            return
+        liars: dict[int | None, dict[int, None]] = defaultdict(dict)
+        for each in self.incidents.values():
+            if each.group:
+                liars[each.group][each.findings[0].sensor] = None
+        teller = narrator(True)
         for incident in ended:
             if incident.kind not in ("event", "undecided"):
-                plot = [
-                    o.findings[0]
-                    for o in self.incidents.values()
-                    if o.group and o.group == incident.group
-                ]
-                incident.summary = narrator(True).fault(incident.findings[0], plot)
-        for incident in ended:
+                incident.summary = teller.fault(incident.findings[0], liars[incident.group])
             self.journal.note(self.incidents.pop(incident.id), False)
 
     def count_astray(self, readings: int) -> int:

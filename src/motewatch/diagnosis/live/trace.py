@@ -24,18 +24,15 @@ class HistoryTrace:
     def read(self, names: list[str], seconds: Floats) -> Excerpt:
         """These sensors, at the readings closest to these times."""
         habits, columns = self.model.habits, self.history.columns
-        values, sigmas = np.full((2, len(names), len(seconds)), np.nan)
-        scale = np.full(len(names), np.nan)
-        for place, row in enumerate(self.sensors[name] for name in names):
-            if row < len(habits.centre) and (count := self.history.counts[row]):
-                times = columns["ticks"][row, :count] / self.per_second
-                at = np.minimum(times.searchsorted(seconds), count - 1)
-                sigmas[place], scale[place] = (
-                    columns["sigmas"][row, at],
-                    self.model.scales.wide_miss[row],
-                )
-                with np.errstate(over="ignore"):
-                    values[place] = (
-                        columns["value"][row, at] - habits.centre[row]
-                    ) / habits.spread[row]
-        return Excerpt(values, sigmas, scale)
+        rows = np.array([self.sensors[name] for name in names])
+        known = (rows < len(habits.centre)) & (self.history.counts[rows] > 0)
+        rows *= known
+        at = rows[:, None], self.history.closest(rows, seconds * self.per_second)
+        hidden = np.where(known, 0, np.nan)
+        with np.errstate(over="ignore"):
+            values = (columns["value"][at] - habits.centre[at[0]]) / habits.spread[at[0]]
+        return Excerpt(
+            values + hidden[:, None],
+            columns["sigmas"][at] + hidden[:, None],
+            self.model.scales.wide_miss[rows] + hidden,
+        )
