@@ -43,13 +43,17 @@ def inert(text: pl.Expr) -> pl.Expr:
     return text.str.replace(r"^(\s*[=+\-@]|[\t\r])", "'${1}")
 
 
+def _as_json(lists: pl.Series) -> pl.Series:
+    """Most lists of a long table are empty, so only the others pass through Python."""
+    filled = lists.list.len().ne_missing(0).arg_true()
+    texts = [json.dumps(cell, ensure_ascii=False) for cell in lists.gather(filled).to_list()]
+    blank = pl.repeat("[]", len(lists), eager=True).alias(lists.name)
+    return blank.scatter(filled, pl.Series(texts, dtype=pl.String))
+
+
 def write_csv(frame: pl.DataFrame, path: Path) -> None:
     """Write a CSV file in which lists are JSON and no cell or header is a formula."""
-    lists = [
-        pl.Series(name, [json.dumps(cell, ensure_ascii=False) for cell in frame[name].to_list()])
-        for name, dtype in frame.schema.items()
-        if dtype == pl.List
-    ]
+    lists = [_as_json(column) for column in frame if column.dtype == pl.List]
     texts = pl.selectors.string(include_categorical=True) | pl.selectors.enum()
     safe = frame.with_columns(lists).with_columns(inert(texts.as_expr().cast(pl.String)))
     safe.columns = pl.select(inert(pl.lit(pl.Series(frame.columns)))).to_series().to_list()

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from itertools import islice
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from zoneinfo import ZoneInfo
 
 import polars as pl
