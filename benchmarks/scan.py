@@ -1,6 +1,6 @@
 """Readings a second and memory for `scan`, against ioos_qc's three tests in the same run.
 
-    python benchmarks/scan.py [--part rate|shapes|growth|start] [--data FOLDER]
+    python benchmarks/scan.py [--part rate|growth|start] [--data FOLDER]
 
 ``--data`` adds the Parquet recordings in a folder to the rate table.
 """
@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 
 import motewatch
-from motewatch.readings.generate import clean_network, generate_network
+from motewatch.readings.generate import generate_network
 
 PEAK = """
 import re, sys, motewatch, polars as pl
@@ -100,31 +100,6 @@ def rate(data):
         )
 
 
-def many_variables():
-    parts = [clean_network(20, 14, lost=0, seed=seed).frame() for seed in range(25)]
-    columns = [
-        part[name].alias(f"{name}{n}") for n, part in enumerate(parts) for name in part.columns[2:]
-    ]
-    return parts[0].select("time", "sensor", *columns)
-
-
-def shapes():
-    frames = {
-        "10,000 sensors, 100 steps": generate_network(10_000, 100 / 144).frame(),
-        "3 sensors, 7 years": generate_network(3, 2555).frame(),
-        "50 variables": many_variables(),
-        "90% missing": generate_network(200, 350).frame().sample(fraction=0.1, seed=0),
-        "8 sensors, 3 days": generate_network(8, 3).frame(),
-    }
-    print("| shape | readings | seconds | million a second |\n|---|--:|--:|--:|")
-    for name, frame in frames.items():
-        count, seconds = (
-            frame.height * (frame.width - 2),
-            best(lambda f=frame: motewatch.scan(f), 2),
-        )
-        print(f"| {name} | {count:,} | {seconds:.3f} | {count / seconds / 1e6:.2f} |", flush=True)
-
-
 def growth():
     print("| sensors × days | seconds | times the first |\n|---|--:|--:|")
     first = None
@@ -155,7 +130,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parts = {
         "rate": lambda: rate(arguments.data),
-        "shapes": shapes,
         "growth": growth,
         "start": start,
     }

@@ -5,12 +5,13 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import polars as pl
 
 from motewatch.core.errors import InputError
-from motewatch.core.threads import thread_map
+from motewatch.core.threads import limit_threads, thread_count, thread_map
 from motewatch.readings import ids, zones
 from motewatch.readings.bulk import preview
 from motewatch.readings.channels import Channel
@@ -18,7 +19,7 @@ from motewatch.readings.delimited import HALF_WRITTEN
 from motewatch.readings.layout import EMPTY, find_layout
 from motewatch.readings.load import PARQUET, declare_missing, naming, sources_of
 from motewatch.readings.notes import counted, merge, sentence
-from motewatch.readings.numbers import is_stray, to_number, without_missing
+from motewatch.readings.numbers import is_stray, plain_number, to_number, without_missing
 from motewatch.readings.options import ReadOptions
 from motewatch.readings.parts import name_from_files
 from motewatch.readings.records import is_records
@@ -156,11 +157,17 @@ def _time(part: Part, options: ReadOptions) -> pl.Expr:
     return cells if offset is None else zones.at_offset(cells, offset)
 
 
-def _number(part: Part, column: str) -> pl.Expr:
+def _number(part: Part, column: str, plain: bool = False) -> pl.Expr:
+    """A column's values. It is much faster to know that they are all ``plain`` or missing."""
     style = part.layout.styles[column]
-    if ids.is_text(part.sheet.frame[column]):
-        return to_number(pl.col(column).cast(pl.String), style)
-    return without_missing(pl.col(column).cast(pl.Float64), style.missing)
+    if not ids.is_text(part.sheet.frame[column]):
+        return without_missing(pl.col(column).cast(pl.Float64), style.missing)
+    text = pl.col(column).cast(pl.String)
+    return (
+        without_missing(plain_number(text, style), style.missing)
+        if plain
+        else to_number(text, style)
+    )
 
 
 def _keys(part: Part, time: pl.Expr) -> dict[str, pl.Expr]:
@@ -174,32 +181,49 @@ def _keys(part: Part, time: pl.Expr) -> dict[str, pl.Expr]:
     return keys
 
 
-def _count_losses(scan: _Scan, keys: dict[str, pl.Expr]) -> None:
+def _count_losses(scan: _Scan, keys: dict[str, pl.Expr]) -> bool:
+    """Note what cannot be read, and say whether all the numbers are plain."""
     part = scan.part
-    strays = [
-        is_stray(pl.col(name).cast(pl.String), _number(part, name), style).sum()
+    texts = {
+        name: (pl.col(name).cast(pl.String), style)
         for name, style in part.layout.styles.items()
         if ids.is_text(part.sheet.frame[name])
+    }
+    odd = [
+        text.is_not_null() & plain_number(text, style).is_null() for text, style in texts.values()
     ]
-    lost = pl.any_horizontal(key.is_null() for key in keys.values()).sum()
+    strays = [
+        is_stray(text, _number(part, name), style).sum() for name, (text, style) in texts.items()
+    ]
+    dressed = [
+        (own & _number(part, name).is_not_null()).sum()
+        for name, own in zip(texts, odd, strict=True)
+    ]
+    lost = pl.any_horizontal(key.is_null() for key in keys.values())
     titles = part.sheet.frame.columns if part.sheet.written else []
     moved = ((pl.col(name).is_in(titles) & (pl.col(name) != name)).sum() for name in titles)
-    counts = scan.rows.select(
-        lost=lost,
+    counts = scan.rows.filter(pl.any_horizontal(lost, *odd)).select(
+        lost=lost.sum(),
         stray=pl.sum_horizontal(pl.lit(0), *strays),
         moved=pl.sum_horizontal(pl.lit(0), *moved),
+        dressed=pl.sum_horizontal(pl.lit(0), *dressed),
     )
-    rows, cells, headers = scan.collect(counts).row(0)
+    rows, cells, headers, unplain = scan.collect(counts).row(0)
     if headers and rows:
         raise InputError("its columns change part-way; split it there, or scan it in memory")
     if rows:
         part.notes.append(f"left out {counted(rows, 'row')} without a readable time or an id")
     if cells:
         part.notes.append(f"read {counted(cells, 'cell')} of stray text as missing")
+    return not unplain
 
 
-def _tidy(rows: pl.LazyFrame, part: Part, keys: dict[str, pl.Expr], stacked: bool) -> pl.LazyFrame:
-    values = {str(place): _number(part, piece.column) for place, piece in enumerate(part.pieces)}
+def _tidy(
+    rows: pl.LazyFrame, part: Part, keys: dict[str, pl.Expr], *, stacked: bool, plain: bool
+) -> pl.LazyFrame:
+    values = {
+        str(place): _number(part, piece.column, plain) for place, piece in enumerate(part.pieces)
+    }
     rows = rows.select(**keys, **values).drop_nulls(list(keys))
     if "sensor" not in keys and not part.layout.wide:
         rows = rows.with_columns(sensor=pl.lit(part.pieces[0].sensors[0]))
@@ -267,7 +291,10 @@ def plan_reading(
                 raise
             return error
 
-    attempts = thread_map(attempt, sources)
+    # Each query that runs here takes every core, and memory of its own.
+    at_once = None if executor else min(thread_count(), 2)
+    with limit_threads(at_once):
+        attempts = thread_map(attempt, sources)
     scans = [each for each in attempts if isinstance(each, _Scan)]
     skipped = [each for each in attempts if isinstance(each, NoReadingsError)]
     if not scans:
@@ -286,16 +313,17 @@ def plan_reading(
         scan, part = timed[0], timed[0].part
         keys, label = _keys(part, timed[1].cast(common)), part.sheet.label
         with naming(label):
-            _count_losses(scan, keys)
+            plain = _count_losses(scan, keys)
         readings = scan.height * len(part.pieces)
         count = -(-readings // most) if part.sheet.format == "Parquet" else 1
         height = -(-scan.height // count)
         slices = [scan.rows.slice(at, height) for at in range(0, scan.height, height)]
         return [
-            Portion(label, _tidy(rows, part, keys, stacked), readings // count)
+            Portion(label, _tidy(rows, part, keys, stacked=stacked, plain=plain), readings // count)
             for rows in (slices if count > 1 else [scan.rows])
         ]
 
-    portions = [each for own in thread_map(cut, zip(scans, times, strict=True)) for each in own]
+    with limit_threads(at_once):
+        portions = list(chain(*thread_map(cut, zip(scans, times, strict=True))))
     said = merge((part.sheet.label, part.notes) for part in parts)
     return portions, said + [sentence(note) for note in notes]

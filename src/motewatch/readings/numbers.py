@@ -105,7 +105,8 @@ def _without_marks(text: pl.Expr, decimal: str) -> pl.Expr:
     return plain.cast(pl.Float64, strict=False)
 
 
-def _quick(text: pl.Expr, style: NumberStyle) -> pl.Expr:
+def plain_number(text: pl.Expr, style: NumberStyle) -> pl.Expr:
+    """Convert the cells that hold nothing but a number, which is quick; null for the rest."""
     if style.decimal == ",":
         text = pl.when(~text.str.contains(".", literal=True)).then(text.str.replace(",", "."))
     return text.cast(pl.Float64, strict=False)
@@ -119,7 +120,7 @@ def without_missing(values: pl.Expr, missing: Iterable[str]) -> pl.Expr:
 
 def to_number(text: pl.Expr, style: NumberStyle) -> pl.Expr:
     """Convert text to Float64, with null for what is missing or not a number."""
-    quick = _quick(text, style)
+    quick = plain_number(text, style)
     rest = _bare(pl.when(quick.is_null()).then(text), style.suffix)
     return without_missing(pl.coalesce(quick, _without_marks(rest, style.decimal)), style.missing)
 
@@ -137,7 +138,7 @@ def is_stray(text: pl.Expr, values: pl.Expr, style: NumberStyle) -> pl.Expr:
 def read_numbers(column: pl.Series, style: NumberStyle) -> tuple[pl.Series, pl.Series]:
     """Return a text column's numbers, and the rows of its stray cells."""
     text, values = pl.col("text"), pl.col("values")
-    frame = column.to_frame("text").with_columns(values=_quick(text, style))
+    frame = column.to_frame("text").with_columns(values=plain_number(text, style))
     strays = pl.Series(dtype=pl.UInt32)
     if frame["values"].null_count() > column.null_count():
         # Only the cells that a plain cast leaves unread get the costly treatment.

@@ -21,6 +21,8 @@ from motewatch.readings.extent import Extent
 # In steps, which are readings of one sensor.
 SHORTEST_SLAB = 384
 PATCHES = 4
+# A piece may be this much too large before another is made.
+LEEWAY = 1.05
 _ENDS = np.iinfo(np.int64)
 
 
@@ -52,9 +54,9 @@ class Layout:
 def lay_out(extent: Extent, places: Floats | None, readings: int) -> Layout:
     """Pieces that own about ``readings`` at most. A network is cut only if its sample is large."""
     sample, room = choose_sample(extent), max(readings, sampling.SAMPLED_READINGS)
-    count = max(1, math.ceil(sample.share * extent.total / room - 0.1))
+    count = max(1, math.ceil(sample.share * extent.total / room / LEEWAY))
     owned, seen = _districts(extent.counts, places, count)
-    slabs = math.ceil(extent.total / len(owned) / readings)
+    slabs = math.ceil(extent.total / len(owned) / readings / LEEWAY)
     slabs = max(1, min(slabs, int(extent.steps // SHORTEST_SLAB)))
     shares, margin = np.arange(1, slabs) / slabs, MARGIN / extent.steps
     return Layout(

@@ -14,7 +14,7 @@ from motewatch.core.robust import thinned
 from motewatch.diagnosis.corroboration import Excerpt, GridTrace
 
 _LARGEST = float(np.finfo(np.float16).max)
-_MOMENTS = 1024
+_MOMENTS, _SAMPLED_SLABS = 1024, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,10 @@ class DiskTrace:
         self.sensors = {name: number for number, name in enumerate(homes)}
         self.scale = np.array([np.median(own) for own in scales.values()])
         self._homes = list(homes.values())
-        self.seconds = np.unique(np.concatenate([part.seconds for part in parts]))
+        # Every event is checked at these times, so they lie in few slabs.
+        slabs = sorted({part.slab for part in parts})
+        few = {slabs[at] for at in thinned(len(slabs), _SAMPLED_SLABS)}
+        self.seconds = np.unique(np.concatenate([p.seconds for p in parts if p.slab in few]))
         self._layout = layout
 
     def read(self, names: list[str], seconds: Floats) -> Excerpt:
