@@ -1,6 +1,6 @@
 """Scanning in pieces: its rate and memory, two workers against one, and its accuracy.
 
-    python benchmarks/archive.py memory FOLDER      # needs 10 GB free in FOLDER
+    python benchmarks/archive.py memory FOLDER      # needs 15 GB free in FOLDER
     python benchmarks/archive.py workers FOLDER
     python benchmarks/archive.py agreement NETWORKS
     python benchmarks/archive.py scorecard NETWORKS
@@ -28,6 +28,7 @@ from motewatch.api.archive import scan_archive
 from motewatch.api.archive.run import PIECE_READINGS
 from motewatch.core.cluster import local_cluster, open_cluster
 from motewatch.diagnosis import sampling
+from motewatch.diagnosis.schema import FLAGGED
 from motewatch.readings.generate import generate_network
 
 SENSORS = 200
@@ -139,6 +140,18 @@ def agreement(networks, folder, pieces):
     print(f"|All|{counts.sum():,.0f}|{percentages(np.average(shares, 1, counts))}|")
 
 
+def districts(folder):
+    """The public networks are too small to be cut into districts, so this one is generated."""
+    network = generate_network(4_000, 30)
+    whole, cut = both_ways(network.frame().drop("humidity"), network.positions, folder, 0)
+    truth = network.labelled().filter(variable="temperature").sort("sensor", "time")["wrong"]
+    one, other = (readings.sort("sensor", "time")["flag"] for readings in (whole, cut))
+    found = [flags.is_in(FLAGGED) for flags in (one, other)]
+    f1 = [f"{2 * (each & truth).sum() / (each.sum() + truth.sum()):.3f}" for each in found]
+    print("|Sensors|Readings|Same flag|F1 in memory|In districts|\n" + "|---" * 5 + "|")
+    print(f"|4,000|{len(one):,}|{(one == other).mean():.2%}|{f1[0]}|{f1[1]}|")
+
+
 def percentages(shares):
     return "|".join(f"{share:.2%}" for share in shares)
 
@@ -183,6 +196,7 @@ def main():
             part(Path(scratch), (args.readings or int(usual)) // shrink, PIECE_READINGS // shrink)
         elif args.part == "agreement":
             agreement(args.folder, Path(scratch), args.pieces)
+            districts(Path(scratch))
         else:
             scorecard(args.folder, Path(scratch), args.pieces, range(1 if args.quick else 3))
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from motewatch import InputError, limit_threads
-from motewatch.core import state
+from motewatch.core import state, threads
 from motewatch.core.output import staged, write_csv
 from motewatch.core.threads import over_spans, thread_count, thread_map
 
@@ -63,3 +63,10 @@ def test_threads_can_be_limited(monkeypatch):
     monkeypatch.setenv("MOTEWATCH_THREADS", "3")
     assert thread_count() == 3
     assert [n for span in over_spans(range, 1000, 10**4) for n in span] == list(range(1000))
+
+
+@pytest.mark.parametrize("rows", [0, 3, 50])
+def test_rows_taken_in_blocks_give_the_result_of_all_at_once(monkeypatch, rows):
+    monkeypatch.setattr(threads, "CACHED", 12)
+    one, other = np.random.default_rng(0).normal(size=(2, rows, 4))
+    assert threads.by_rows(np.vecdot, one, other).tolist() == np.vecdot(one, other).tolist()

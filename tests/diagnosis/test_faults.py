@@ -166,3 +166,11 @@ def test_unlike_sensors_are_checked_against_their_own_second_variable(seed):
     assert "its humidity, which usually moves with it, did not" in result.incidents["summary"][0]
     # The sensors' own swings, which both variables follow, are seldom taken for faults.
     assert result.incidents.filter(kind="offset").height <= 3
+
+
+def test_a_shared_feed_is_found_although_it_begins_with_a_long_dry_spell():
+    rng = np.random.default_rng(0)
+    values = 4 * np.maximum(slow(rng, 3_000, 0.8) + rng.normal(0, 0.3, (6, 3_000)) - 1, 0)
+    values[:, :600] = 0
+    values[4] = values[1]
+    assert ("clone", ["s01", "s04"]) in told(scan(rain=values))

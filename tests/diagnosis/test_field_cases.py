@@ -162,3 +162,9 @@ def test_a_stray_date_is_unchecked_and_harms_nothing_else(year):
     result = motewatch.scan(pl.concat([rows, stray]))
     assert told(result) == [("offset", ["s03"])]
     assert result.readings["flag"][-1] == 2
+
+
+def test_infinite_angles_are_impossible():
+    values = around(0, 4, 40) % 360
+    values[1, 100:140] = np.inf
+    assert told(scan(wind_direction=values)) == [("impossible", ["s01"])]

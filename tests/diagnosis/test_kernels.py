@@ -13,7 +13,9 @@ from motewatch.diagnosis.estimates import _bridge
 from motewatch.diagnosis.evidence import WIDTH
 from motewatch.diagnosis.habits import run_lengths
 from motewatch.diagnosis.leaps import between_leaps
+from motewatch.diagnosis.live.history import History
 from motewatch.diagnosis.peers import fit_regression, predict
+from motewatch.diagnosis.seasons import FURTHEST, Seasons, follow_seasons
 from motewatch.readings.grid import BRIDGED, lay_timeline, resample
 from motewatch.readings.series import Series, to_series
 from tests.diagnosis import naive
@@ -149,3 +151,25 @@ def test_the_classifier_computes_its_layers_and_resumes_from_its_memory():
     assert_allclose(found[14:], naive.classify(weights, rows[14:100]), atol=2e-3)
     layers.run_layers(weights, rows[84:], np.array([0, 16]), memory[1:], np.array([0]), rest)
     assert_allclose(rest, found[84:], atol=1e-3)
+
+
+@given(seeds)
+def test_seasons_glide_between_their_knots_and_no_further_than_the_limit(rng):
+    knots, seconds = np.cumsum(rng.uniform(1, 9, 4)), np.sort(rng.uniform(-5, 45, 30))
+    level, gain = rng.normal(0, 0.4, (2, 3, 4)).astype(np.float32)
+    local, scale = rng.normal(size=(3, 30)).astype(np.float32), np.float32([0.1, 0.5, 9])
+    wanted = []
+    for own, levels, gains, most in zip(local, level, gain, FURTHEST * scale, strict=True):
+        shift = np.interp(seconds, knots, levels) + own * np.interp(seconds, knots, gains)
+        wanted.append(own + shift.clip(-most, most))
+    follow_seasons(Seasons(knots, level, gain), seconds, scale, local)
+    assert_allclose(local, wanted, atol=0.01)
+
+
+@given(st.sets(st.integers(0, 20), min_size=1), st.lists(st.integers(-2, 22), min_size=1))
+def test_a_history_gives_the_first_reading_from_each_time_on_or_else_the_last(held, times):
+    history, ticks = History(), np.array(sorted(held))
+    history.reserve(np.array([len(ticks)]))
+    history.admit(0 * ticks, ticks, ticks * 1.0)
+    found = ticks[history.closest(np.array([0]), np.array(times, float))[0]]
+    assert found.tolist() == [min((t for t in held if t >= at), default=max(held)) for at in times]

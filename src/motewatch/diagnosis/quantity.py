@@ -63,7 +63,8 @@ def recognise(variable: str, series: Series, stated: Stated) -> Quantity:
     name, values = variable.lower(), series.values[series.sample]
     real = ~np.isin(values, SENTINELS) & (np.abs(values) < ABSURD)
     with np.errstate(invalid="ignore", over="ignore"):
-        steps = np.where(real, series.sampled_steps(series.values), np.nan)
+        steps = series.sampled_steps(series.values)
+    steps = np.where(real & np.isfinite(steps), steps, np.nan)
     pooled = np.sort(values[real]) if real.any() else np.zeros(1)
     kind = stated.kind or _kind(name, pooled, steps)
     low, high = _possible(name, kind, pooled)
