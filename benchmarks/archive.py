@@ -91,17 +91,21 @@ def memory(folder, readings, piece):
         print(f"|{name}|{count:,}|{seconds:.1f}|{rate:,.0f}|{ratio:.2f}|{peak / 1e9:.2f}|")
 
 
-def workers(folder, readings, piece):
+def workers(folder, readings, piece, runs=3):
+    """Runs with one worker and with two take turns, since the machine's speed wanders."""
     files, count = write_archive(folder, readings, piece * 2 // 3)
-    print("|Single-threaded workers|Readings|Seconds|Speed-up|\n|---|---|---|---|")
-    seconds = {}
-    for number in (1, 2):
+
+    def timed(number):
         with local_cluster(number) as cluster, open_cluster(cluster.scheduler_address) as executor:
             in_pieces(files[:1], folder / "warm", piece // 8, executor)
             start = time.perf_counter()
             in_pieces(files, folder / str(number), piece, executor)
-            seconds[number] = time.perf_counter() - start
-        print(f"|{number}|{count:,}|{seconds[number]:.1f}|{seconds[1] / seconds[number]:.2f}|")
+            return time.perf_counter() - start
+
+    print("|Readings|One worker, s|Two, s|Speed-up|\n|---|---|---|---|")
+    for _ in range(runs):
+        one, two = timed(1), timed(2)
+        print(f"|{count:,}|{one:.1f}|{two:.1f}|{one / two:.2f}|", flush=True)
     one, two = (pl.read_parquet(folder / name / "readings.parquet") for name in "12")
     assert_frame_equal(one, two, check_exact=True)
 

@@ -15,9 +15,14 @@ Result = TypeVar("Result")
 CONNECT_SECONDS = 10
 # What one worker needs for a piece of an archive.
 WORKER_BYTES = 3 * 2**30
-# What a worker reads as it starts. By default Dask has freed memory handed back to the system at
-# once, and mapping it again and again makes a piece take almost twice as long.
-_AT_START = {"POLARS_MAX_THREADS": "1", "MALLOC_TRIM_THRESHOLD_": None}
+# What a worker reads as it starts. Every piece needs about as much memory as the last, so the
+# allocators of glibc and Polars keep it: mapping it anew takes a third of a piece's time.
+_AT_START = {
+    "POLARS_MAX_THREADS": "1",
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1),
+}
 
 
 def _distributed() -> Any:

@@ -94,12 +94,15 @@ def _open(source: Source, options: ReadOptions, collect: Collect) -> tuple[pl.La
     return rows.filter(pl.any_horizontal(pl.all().is_not_null())), first.sheet
 
 
-def _sample(rows: pl.LazyFrame, collect: Collect) -> tuple[pl.DataFrame, int]:
-    """The first rows, which show how ids go together, and others from all over; and the height."""
+def _sample(rows: pl.LazyFrame, count: Collect, collect: Collect) -> tuple[pl.DataFrame, int]:
+    """The first rows, which show how ids go together, and others from all over; and the height.
+
+    That is taken by ``count``: a Parquet file states it, so it is not worth a worker's while.
+    """
     head = rows.head(_HEAD_ROWS).collect()
     if len(head) < _HEAD_ROWS:
         return head, len(head)
-    height = collect(rows.select(pl.len())).item()
+    height = count(rows.select(pl.len())).item()
     step = (height // _SPREAD_ROWS) | 1
     later = rows.with_row_index("\0row").filter(pl.col("\0row") >= _HEAD_ROWS)
     spread = later.filter(pl.col("\0row") % step == 0).drop("\0row")
@@ -116,7 +119,7 @@ def _rows_with_values(rows: pl.LazyFrame, columns: list[str], collect: Collect) 
 
 def _scan(source: Source, options: ReadOptions, collect: Collect) -> _Scan:
     rows, sheet = _open(source, options, collect)
-    sheet.frame, height = _sample(rows, collect)
+    sheet.frame, height = _sample(rows, _stream if sheet.format == "Parquet" else collect, collect)
     if not height:
         raise NoReadingsError("it has no rows of data")
     layout = find_layout(declare_missing(sheet), options)

@@ -30,7 +30,7 @@ def whole(path: Path) -> Iterator[Path]:
 def write_frame(frame: pl.DataFrame, path: Path) -> None:
     """Store a frame for a later stage."""
     with whole(path) as draft:
-        frame.write_ipc(draft, compression="uncompressed")
+        frame.write_ipc(draft, compression="lz4")
 
 
 def read_frame(path: Path) -> pl.DataFrame:

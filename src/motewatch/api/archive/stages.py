@@ -15,12 +15,14 @@ from motewatch.api.archive.pieces import Cut, Piece
 from motewatch.api.archive.source import Archive
 from motewatch.api.archive.spill import spill
 from motewatch.core.cluster import run_all
+from motewatch.core.parquet import join_parquet
 from motewatch.core.progress import Progress
+from motewatch.report.scan_series import MAX_POINTS
 
 Result = TypeVar("Result")
 
 # The report chooses its points from about this many readings.
-SHOWN_READINGS = 3_000_000
+SHOWN_READINGS = 2 * MAX_POINTS
 
 
 @dataclass(frozen=True)
@@ -63,18 +65,23 @@ class Stages:
         outlines = self._each("Checking piece", 0.2, 0.7, examine_piece, jobs)
         return {job[0]: found for job, found in zip(jobs, outlines, strict=True) if found}
 
-    def finish(self, outcomes: dict[Piece, Outcome]) -> dict[Piece, Totals]:
-        """Flag the pieces' readings."""
+    def finish(self, outcomes: dict[Piece, Outcome], path: Path) -> dict[Piece, Totals]:
+        """Flag the pieces' readings, and append each piece's to ``path`` as soon as it is done."""
         readings = sum(cut.readings for cut in {piece.cut for piece in outcomes})
         jobs = [(*each, 2 * readings // SHOWN_READINGS) for each in outcomes.items()]
-        totals = {}
         results = self._each("Flagging piece", 0.72, 0.95, finish_piece, jobs)
-        for piece, finished in zip(outcomes, results, strict=True):
-            if finished:
-                totals[piece] = finished
-            for pattern in ("rows-*", "marks", "trace"):
-                for spent in piece.folder.glob(pattern):
-                    spent.unlink()
+        totals = {}
+
+        def verdicts() -> Iterator[Path]:
+            for piece, finished in zip(outcomes, results, strict=True):
+                for pattern in ("rows-*", "marks", "trace"):
+                    for spent in piece.folder.glob(pattern):
+                        spent.unlink()
+                if finished:
+                    totals[piece] = finished
+                    yield piece.folder / "verdicts.parquet"
+
+        join_parquet(verdicts(), path)
         return totals
 
     def _each(

@@ -1,7 +1,6 @@
 """Write the results of a scan in pieces."""
 
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from motewatch.api.archive.result import Overview
 from motewatch.api.archive.scratch import read_frame, write_frame
 from motewatch.api.archive.source import Archive
 from motewatch.core.output import write_csv
-from motewatch.core.parquet import join_parquet
 from motewatch.diagnosis.conclusions import notes_on
 from motewatch.diagnosis.incidents import Incident, incident_frame
 from motewatch.diagnosis.quantity import Quantity
@@ -31,36 +29,32 @@ def write_results(
     incidents: list[Incident],
     scratch: Path,
 ) -> Overview:
-    """Write the five files into ``scratch``."""
-    verdicts = [piece.folder / "verdicts.parquet" for piece in totals]
-    with ThreadPoolExecutor(1) as beside:
-        writing = beside.submit(join_parquet, verdicts, scratch / "readings.parquet")
-        aggregates = _write_aggregates(quantities, scratch / "aggregates.parquet")
-        notes = list(archive.notes)
-        for cut, quantity in quantities.items():
-            odd = sum((totals[p].oddities for p in cut.pieces if p in totals), Counter[str]())
-            notes += notes_on(cut.variable, quantity, odd)
-        tallies = (
-            pl.concat(each.tallies for each in totals.values())
-            .group_by("sensor")
-            .agg(pl.exclude("first", "last").sum(), pl.col("first").min(), pl.col("last").max())
-        )
-        listed = incident_frame(incidents, archive.time)
-        overview = Overview(
-            pl.concat(each.shown for each in totals.values()),
-            listed,
-            rate_tallies(tallies, listed),
-            aggregates,
-            positions,
-            archive.units,
-            notes,
-            flags=sum((each.flags for each in totals.values()), Counter[int]()),
-            paths=archive.files,
-        )
-        write_csv(overview.incidents, scratch / "incidents.csv")
-        write_csv(overview.sensors, scratch / "sensors.csv")
-        (scratch / "report.html").write_bytes(overview.html().encode())
-        writing.result()
+    """Write all but the readings into ``scratch``."""
+    aggregates = _write_aggregates(quantities, scratch / "aggregates.parquet")
+    notes = list(archive.notes)
+    for cut, quantity in quantities.items():
+        odd = sum((totals[p].oddities for p in cut.pieces if p in totals), Counter[str]())
+        notes += notes_on(cut.variable, quantity, odd)
+    tallies = (
+        pl.concat(each.tallies for each in totals.values())
+        .group_by("sensor")
+        .agg(pl.exclude("first", "last").sum(), pl.col("first").min(), pl.col("last").max())
+    )
+    listed = incident_frame(incidents, archive.time)
+    overview = Overview(
+        pl.concat(each.shown for each in totals.values()),
+        listed,
+        rate_tallies(tallies, listed),
+        aggregates,
+        positions,
+        archive.units,
+        notes,
+        flags=sum((each.flags for each in totals.values()), Counter[int]()),
+        paths=archive.files,
+    )
+    write_csv(overview.incidents, scratch / "incidents.csv")
+    write_csv(overview.sensors, scratch / "sensors.csv")
+    (scratch / "report.html").write_bytes(overview.html().encode())
     return overview
 
 
