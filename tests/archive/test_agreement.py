@@ -137,6 +137,17 @@ def test_a_small_shift_is_found_in_a_slab_that_sees_neither_of_its_edges(tmp_pat
     assert told(cut) == [("offset", ["s04"])]
 
 
+def test_a_sensor_is_checked_against_its_other_variable_in_every_slab(tmp_path):
+    values = 18 + 3 * slow(np.random.default_rng(3), (3, STEPS), 0.99)
+    damp = humidity(values)
+    damp[2, :EDGE] = np.nan
+    for slab in range(3):
+        values[slab % 2, slab * EDGE + 1_000 : slab * EDGE + 1_200] += 4
+    _, cut = both(tmp_path, frame(values, humidity=damp), STEPS)
+    offsets = cut.incidents.filter(pl.col("readings").is_between(190, 260), kind="offset")
+    assert offsets["summary"].str.contains("its humidity, which usually moves").sum() == 3
+
+
 def test_a_published_method_runs_on_slabs(tmp_path):
     values = faulty()
     values[5, 900:] = np.nan

@@ -168,3 +168,10 @@ def test_infinite_angles_are_impossible():
     values = around(0, 4, 40) % 360
     values[1, 100:140] = np.inf
     assert told(scan(wind_direction=values)) == [("impossible", ["s01"])]
+
+
+def test_downloads_that_overlap_by_most_of_an_hour_are_no_change_of_the_clock():
+    rows = frame(weather(4, 1_200), step=np.timedelta64(1, "m"))
+    once, twice = motewatch.scan(rows), motewatch.scan(pl.concat([rows[:2_600], rows[2_420:]]))
+    assert told(twice) == told(once) == []
+    assert twice.aggregates.equals(once.aggregates)

@@ -141,7 +141,7 @@ def to_series(rows: pl.DataFrame) -> tuple[Series, Placement]:
     starts, order, seconds, values, unsorted = _group(codes, len(names), seconds, values)
     for sensor in np.flatnonzero(unsorted):
         span = slice(starts[sensor], starts[sensor + 1])
-        _unfold_repeated_hours(seconds[span])
+        _unfold_repeated_hours(seconds[span], values[span])
         moved = np.lexsort((values[span], seconds[span]))
         for column in (order, seconds, values):
             column[span] = column[span][moved]
@@ -157,7 +157,7 @@ def to_series(rows: pl.DataFrame) -> tuple[Series, Placement]:
     return series, Placement(order[:kept], entries)
 
 
-def _unfold_repeated_hours(seconds: Floats) -> None:
+def _unfold_repeated_hours(seconds: Floats, values: Floats) -> None:
     """Where local time runs through an hour twice, fit both passes into it, one after the other."""
     waits = np.diff(seconds)
     backward = np.flatnonzero(waits < 0)
@@ -168,7 +168,10 @@ def _unfold_repeated_hours(seconds: Floats) -> None:
         hour = seconds[at + 1] // HOUR * HOUR
         first = np.flatnonzero(seconds[: at + 1] // HOUR * HOUR == hour)
         second = at + 1 + np.flatnonzero(seconds[at + 1 :] // HOUR * HOUR == hour)
-        if len(first) and first[-1] == at and -waits[at] >= HOUR / 2:
+        _, one, other = np.intersect1d(seconds[first], seconds[second], return_indices=True)
+        # Downloads that overlap repeat the values too.
+        resent = len(one) > 0 and (values[first[one]] == values[second[other]]).all()
+        if len(first) and first[-1] == at and -waits[at] >= HOUR / 2 and not resent:
             seconds[first] = (hour + seconds[first]) / 2
             seconds[second] = (hour + HOUR + seconds[second]) / 2
 

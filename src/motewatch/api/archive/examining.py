@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from motewatch.api.archive.beside import read_beside
 from motewatch.api.archive.pieces import Cut, Piece
 from motewatch.api.archive.scratch import write_frame
 from motewatch.api.archive.traces import Stored, store_trace
@@ -37,7 +38,7 @@ class Brief:
 
     def beside(self, piece: Piece) -> Others:
         """The other variables, at the times that a piece sees."""
-        return {cut.variable: partial(cut.beside, piece) for cut in self.others}
+        return {cut.variable: partial(read_beside, cut, piece) for cut in self.others}
 
     def study(self, piece: Piece, series: Series, share: float = 1.0) -> tuple[Lesson, View]:
         """Learn from a piece's readings, which are this share of its district's."""

@@ -9,8 +9,6 @@ import polars as pl
 from motewatch.api.archive.layout import Layout
 from motewatch.api.archive.scratch import read_frame, require
 from motewatch.core.arrays import Bools, Ints
-from motewatch.readings.extent import micros
-from motewatch.readings.series import Series, to_series
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,33 +34,6 @@ class Cut:
         districts = range(len(self.layout.owned) if self.layout.sample else 0)
         return [Piece(self, district, self.layout.slabs) for district in districts]
 
-    def tidy(self, parts: list[pl.DataFrame]) -> pl.DataFrame:
-        """Stored rows as a tidy frame."""
-        empty = pl.DataFrame(schema={"time": self.time, "sensor": pl.UInt32, "value": pl.Float64})
-        rows = pl.concat([empty, *parts], rechunk=True)
-        return rows.select(
-            "time",
-            pl.col("sensor").cat.to(pl.Enum(self.sensors)),
-            pl.lit(self.variable, pl.Enum([self.variable])).alias("variable"),
-            "value",
-        )
-
-    def beside(self, piece: "Piece", names: list[str]) -> Series:
-        """These sensors' readings at the times that a piece of another variable sees."""
-        codes = np.flatnonzero(self.sensors.is_in(names).to_numpy())
-        first, last = self.layout.slab_of(np.array(piece.span))
-        parts = []
-        for own in self.pieces:
-            wanted = np.intersect1d(codes, self.layout.owned[own.district]).tolist()
-            if wanted and first <= own.slab <= last and (files := own.files()):
-                rows = (
-                    pl.scan_ipc(files, glob=False).filter(pl.col("sensor").is_in(wanted)).collect()
-                )
-                times = micros(rows["time"])
-                kept = own.holds(times) & piece.sees(times, rows["sensor"].to_numpy())
-                parts.append(rows.filter(kept))
-        return to_series(self.tidy(parts))[0]
-
 
 @dataclass(frozen=True)
 class Piece:
@@ -78,28 +49,24 @@ class Piece:
         return self.cut.folder / f"{self.district}-{self.slab}"
 
     @property
-    def span(self) -> tuple[int, int]:
-        """The times between which its rows lie."""
-        layout = self.cut.layout
-        if self.slab == layout.slabs:
-            return layout.edges[0], layout.edges[-1]
-        return layout.starts[self.slab], layout.stops[self.slab]
-
-    def files(self) -> list[Path]:
-        """The files of its rows, in the order given."""
-        require(self.folder)
-        return sorted(self.folder.glob("rows-*"))
+    def windows(self) -> tuple[Ints, Ints]:
+        """The starts and stops of the times that it sees."""
+        layout, own = self.cut.layout, slice(self.slab, self.slab + 1)
+        if layout.sample and self.slab == layout.slabs:
+            return layout.sample.starts, layout.sample.stops
+        return layout.starts[own], layout.stops[own]
 
     def rows(self) -> pl.DataFrame:
-        """All that the piece sees, as a tidy frame."""
-        return self.cut.tidy(list(map(read_frame, self.files())))
-
-    def sees(self, times: Ints, codes: Ints) -> Bools:
-        """Whether a sensor's reading at each time would be among its rows."""
-        layout, (start, stop) = self.cut.layout, self.span
-        if layout.sample and self.slab == layout.slabs:
-            return layout.sample.holds(times, codes)
-        return (start <= times) & (times < stop)
+        """All that it sees, as a tidy frame, in the order given."""
+        require(self.folder)
+        cut, files = self.cut, sorted(self.folder.glob("rows-*"))
+        empty = pl.DataFrame(schema={"time": cut.time, "sensor": pl.UInt32, "value": pl.Float64})
+        return pl.concat([empty, *map(read_frame, files)], rechunk=True).select(
+            "time",
+            pl.col("sensor").cat.to(pl.Enum(cut.sensors)),
+            pl.lit(cut.variable, pl.Enum([cut.variable])).alias("variable"),
+            "value",
+        )
 
     def holds(self, times: Ints) -> Bools:
         """Whether each time lies in its slab."""

@@ -74,7 +74,7 @@ class Stages:
 
         def verdicts() -> Iterator[Path]:
             for piece, finished in zip(outcomes, results, strict=True):
-                for pattern in ("rows-*", "marks", "trace"):
+                for pattern in ("rows-*", "marks", "trace", "arranged"):
                     for spent in piece.folder.glob(pattern):
                         spent.unlink()
                 if finished:
