@@ -91,7 +91,7 @@ def memory(folder, readings, piece):
         print(f"|{name}|{count:,}|{seconds:.1f}|{rate:,.0f}|{ratio:.2f}|{peak / 1e9:.2f}|")
 
 
-def workers(folder, readings, piece, runs=3):
+def workers(folder, readings, piece, runs=2):
     """Runs with one worker and with two take turns, since the machine's speed wanders."""
     files, count = write_archive(folder, readings, piece * 2 // 3)
 
@@ -106,8 +106,11 @@ def workers(folder, readings, piece, runs=3):
     for _ in range(runs):
         one, two = timed(1), timed(2)
         print(f"|{count:,}|{one:.1f}|{two:.1f}|{one / two:.2f}|", flush=True)
-    one, two = (pl.read_parquet(folder / name / "readings.parquet") for name in "12")
-    assert_frame_equal(one, two, check_exact=True)
+    one, two = (pl.scan_parquet(folder / name / "readings.parquet") for name in "12")
+    for first in range(0, count, 10_000_000):
+        assert_frame_equal(
+            *(each.slice(first, 10_000_000) for each in (one, two)), check_exact=True
+        )
 
 
 def both_ways(frame, places, folder, pieces):
@@ -189,15 +192,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["memory", "workers", "agreement", "scorecard"])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--readings", type=int, help="200 million, or 48 million for workers")
+    parser.add_argument("--readings", type=int, default=200_000_000, help="for memory and workers")
     parser.add_argument("--pieces", type=int, default=3, help="of a network; 0 for the usual size")
     parser.add_argument("--quick", action="store_true", help="a fiftieth of the size, or one seed")
     args = parser.parse_args()
     shrink, timed = 50 if args.quick else 1, args.part in ("memory", "workers")
     with TemporaryDirectory(dir=args.folder if timed else None) as scratch:
         if timed:
-            part, usual = (memory, 200e6) if args.part == "memory" else (workers, 48e6)
-            part(Path(scratch), (args.readings or int(usual)) // shrink, PIECE_READINGS // shrink)
+            part = memory if args.part == "memory" else workers
+            part(Path(scratch), args.readings // shrink, PIECE_READINGS // shrink)
         elif args.part == "agreement":
             agreement(args.folder, Path(scratch), args.pieces)
             districts(Path(scratch))

@@ -40,10 +40,15 @@ def local_cluster(workers: int | None = None) -> Iterator[Any]:
     import dask
 
     room = max(1, distributed.system.MEMORY_LIMIT // WORKER_BYTES)
-    settings = {
+    settings: dict[str, object] = {
         f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in _AT_START.items()
     }
-    # Dask hands those on through this process's own environment.
+    # With no dashboard to show them, its profiles and frequent checks only cost time.
+    settings |= {
+        "distributed.worker.profile.enabled": False,
+        "distributed.admin.tick.interval": "1s",
+    }
+    # Dask hands variables on through this process's own environment.
     before = dict(os.environ)
     try:
         with dask.config.set(settings):

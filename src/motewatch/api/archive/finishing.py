@@ -15,7 +15,7 @@ from motewatch.diagnosis.findings import Finding
 from motewatch.diagnosis.incidents import Incident
 from motewatch.diagnosis.lesson import timeline_of
 from motewatch.diagnosis.quantity import Quantity
-from motewatch.diagnosis.schema import FLAGGED, count_flags, with_text
+from motewatch.diagnosis.schema import FLAGGED, count_flags, readings_schema
 from motewatch.diagnosis.trust import tally
 from motewatch.readings.extent import micros
 from motewatch.readings.series import Placement, Series, to_series
@@ -77,14 +77,16 @@ def finish_piece(piece: Piece, outcome: Outcome, stride: int) -> Totals | None:
         shown[_shown(marking.series, marking.placement, flagged, stride)] = True
     for totals in aggregates:
         write_frame(totals.filter(piece.holds(micros(totals["time"]))), piece.folder / "totals")
-    verdicts = verdicts.filter(owned)
+    # Streamed, so that no copy of the whole is made.
+    own = verdicts.with_columns(owned=owned).lazy().filter("owned").drop("owned")
+    text = readings_schema(piece.cut.time)
     with whole(piece.folder / "verdicts.parquet") as draft:
-        with_text(verdicts, variable).write_parquet(draft)
+        own.cast(text).sink_parquet(draft)
     return Totals(
-        tally(verdicts.lazy()).collect().cast({"sensor": pl.String}),
-        count_flags(verdicts),
+        tally(own).collect(engine="streaming").cast({"sensor": pl.String}),
+        count_flags(own.select("flag").collect()),
         odd,
-        with_text(verdicts.filter(shown[owned]), variable),
+        verdicts.filter(shown & owned).cast(text),
     )
 
 
