@@ -17,6 +17,7 @@ import polars as pl
 from gateway import gateway
 
 import motewatch
+from motewatch.gateway.intake import MOST_SENSORS as GATEWAY_SENSORS
 from motewatch.network.simulator import MOST_SENSORS
 from motewatch.readings.generate import clean_network, generate_network
 
@@ -106,7 +107,7 @@ def readings(scratch, sizes):
             min(timed(motewatch.scan, frame) for _ in range(2)),
             command(scratch, "scan", frame),
             timed(live, frame),
-            posted(scratch, frame),
+            posted(scratch, frame) if frame["sensor"].n_unique() <= GATEWAY_SENSORS else "refused",
         )
 
 
