@@ -15,11 +15,13 @@ from motewatch.diagnosis.conclusions import conclude, finish, notes_on, oddities
 from motewatch.diagnosis.examination import Examination, examine
 from motewatch.diagnosis.incidents import incident_frame
 from motewatch.diagnosis.methods import check_method
-from motewatch.diagnosis.schema import aggregates_schema, with_text
+from motewatch.diagnosis.schema import aggregates_schema
 from motewatch.diagnosis.settings import Config, load_settings
 from motewatch.diagnosis.trust import rate_sensors
 from motewatch.readings import Readings, ReadOptions, read_readings
 from motewatch.readings.series import Series, by_variable, to_series
+
+_SLICE = 131_072
 
 
 def scan(
@@ -97,7 +99,7 @@ def scan(
             found = examined.pop(variable, None)
             homes = found.homes if found else []
             rows, totals = finish(variables[variable], found, homes, incidents)
-            return with_text(rows, variable), rows, totals
+            return _with_text(rows, variable), rows, totals
 
         texts, coded, totals = zip(*thread_map(complete, variables), strict=True)
     aggregates = chain([pl.DataFrame(schema=aggregates_schema(time))], *totals)
@@ -113,4 +115,16 @@ def scan(
         source.units,
         notes,
         source,
+    )
+
+
+def _with_text(rows: pl.DataFrame, variable: str) -> pl.DataFrame:
+    """Turn the Enums into text, faster than a cast does and in half the memory."""
+    names: pl.Series = rows.schema["sensor"].categories  # type: ignore[attr-defined]
+    rows = rows.with_columns(sensor=names.gather(rows["sensor"].to_physical()))
+    # Every slice shares one buffer for the variable's name.
+    label = pl.Series("variable", [variable]).new_from_index(0, min(rows.height, _SLICE))
+    starts = range(0, max(rows.height, 1), _SLICE)
+    return pl.concat(
+        rows.slice(at, _SLICE).with_columns(label[: rows.height - at]) for at in starts
     )

@@ -15,8 +15,8 @@ Result = TypeVar("Result")
 CONNECT_SECONDS = 10
 # What one worker needs for a piece of an archive.
 WORKER_BYTES = 3 * 2**30
-# What a worker reads as it starts. Every piece needs about as much memory as the last, so the
-# allocators of glibc and Polars keep it: mapping it anew takes a third of a piece's time.
+# What a worker reads as it starts. Every piece needs about as much memory as the last, so glibc's
+# allocator keeps it. Dask's own setting has it handed back at once, and mapping it anew is slow.
 _AT_START = {
     "POLARS_MAX_THREADS": "1",
     "MALLOC_ARENA_MAX": "1",

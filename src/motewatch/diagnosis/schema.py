@@ -35,7 +35,6 @@ KINDS = (
     "undecided",
 )
 _KIND_NAMES = pl.Series([*KINDS, None])
-_SLICE = 131_072
 
 
 def readings_schema(time: pl.DataType) -> pl.Schema:
@@ -70,18 +69,6 @@ def verdict_columns(
         "kind": _KIND_NAMES.gather(kinds.astype(np.uint32)),
         "incident": ids.set(ids == 0, None),
     }
-
-
-def with_text(rows: pl.DataFrame, variable: str) -> pl.DataFrame:
-    """Turn the Enums into text, faster than a cast does and in half the memory."""
-    names: pl.Series = rows.schema["sensor"].categories  # type: ignore[attr-defined]
-    rows = rows.with_columns(sensor=names.gather(rows["sensor"].to_physical()))
-    # Every slice shares one buffer for the variable's name.
-    label = pl.Series("variable", [variable]).new_from_index(0, min(rows.height, _SLICE))
-    starts = range(0, max(rows.height, 1), _SLICE)
-    return pl.concat(
-        rows.slice(at, _SLICE).with_columns(label[: rows.height - at]) for at in starts
-    )
 
 
 def count_flags(readings: pl.DataFrame) -> Counter[int]:
